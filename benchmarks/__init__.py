@@ -1,0 +1,1 @@
+"""Benchmarks against peers: one package an algorithm, one adapter a peer."""

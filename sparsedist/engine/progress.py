@@ -1,0 +1,38 @@
+"""Progress events, for whoever listens: a log, a progress bar, a Prefect artifact."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Progress(NamedTuple):
+    """A stage of a fit has finished its `iteration`-th step."""
+
+    stage: str
+    iteration: int
+    max_iter: int
+    metrics: Mapping[str, float]
+
+    def __str__(self) -> str:
+        figures = ", ".join(f"{name} {value:.6g}" for name, value in self.metrics.items())
+        return f"{self.stage}, step {self.iteration} of at most {self.max_iter}: {figures}"
+
+
+Listener = Callable[[Progress], None]
+_listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Call `listener` after each step of every fit inside the block."""
+    token = _listeners.set((*_listeners.get(), listener))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+
+
+def announce(event: Progress) -> None:
+    for listener in _listeners.get():
+        listener(event)

@@ -1,0 +1,225 @@
+"""Row blocks that stay where they are, and the rounds that visit them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from operator import getitem
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparsedist.arrays import Array, Csr, Matrix, stack_rows
+from sparsedist.engine.blocks import Accepts, Block, make_block
+from sparsedist.engine.graph import Graph, Held, Ref, Workers, add
+from sparsedist.engine.inputs import as_column, is_lazy, is_sparse, working_dtype
+from sparsedist.engine.plan import MAX_BLOCK_BYTES, plan_blocks
+from sparsedist.engine.threads import serial_blas
+from sparsedist.errors import InputError
+from sparsedist.regroup import regroup
+from sparsedist.settings import setting
+from sparsedist.storage.encoding import digest
+
+T = TypeVar("T")
+
+# A round on a cluster takes about this long however little it does.
+_CLUSTER_ROUND_SECONDS = 0.03
+# The scheduler remembers every task behind a held value, in case a worker dies.
+_LONGEST_LINEAGE = 25
+
+
+@dataclass(frozen=True)
+class PerBlock:
+    """One value for each block, left with the workers. Never changed: rounds make new ones."""
+
+    parts: Sequence[Held]
+    lineage: int = 0
+
+
+class Rows:
+    """A data set as blocks. Each round calls `function(block, model, *values of that block)`."""
+
+    def __init__(
+        self,
+        X: Matrix,
+        y: Matrix,
+        weight: Matrix,
+        accepts: Accepts,
+        seconds_per_entry: float,
+        block_rows: int | None,
+    ) -> None:
+        self.n_rows: int = X.shape[0]
+        self.n_features: int = X.shape[1]
+        self.dtype = working_dtype(X.dtype)
+        self.sparse = is_sparse(X) and accepts.sparse != "densify"
+        plan = plan_blocks(X, accepts, seconds_per_entry, block_rows)
+        self.bounds, self.n_entries, self.n_bytes = plan.bounds, plan.n_entries, plan.n_bytes
+        self.n_blocks = len(self.bounds) - 1
+        self._accepts = accepts
+
+        inputs = X, as_column(y, "y", self.n_rows), as_column(weight, "sample_weight", self.n_rows)
+        small = plan.seconds < _CLUSTER_ROUND_SECONDS and plan.n_bytes <= MAX_BLOCK_BYTES
+        self.workers = Workers(local=small and block_rows is None)
+        if small and block_rows is None:
+            inputs = tuple(each.compute() if is_lazy(each) else each for each in inputs)
+        tasks, ranges = zip(*(regroup(each, self.bounds) for each in inputs), strict=True)
+        self._source_tasks = {key: task for each in tasks for key, task in each.items()}
+        self._sources = list(zip(*ranges, strict=True))
+        self._cached: Sequence[Held] | None = None
+        self.has_nan, self.total_weight = self._check_and_cache()
+
+    def sum(
+        self,
+        function: Callable[..., T],
+        model: Any = None,
+        *per_block: PerBlock,
+        combine: Callable[[list[T]], T] = add,
+        only: Sequence[int] | None = None,
+    ) -> T:
+        """The round: send `model` to every block, or `only` some, and add up what they return."""
+        graph = self.graph()
+        results = self._visit(graph, function, model, per_block, only)
+        total: T = graph.run(fetch=[graph.combine(results, combine)])[0][0]
+        return total
+
+    def collect(
+        self,
+        function: Callable[..., T],
+        model: Any = None,
+        *per_block: PerBlock,
+        only: Sequence[int] | None = None,
+    ) -> list[T]:
+        """A round that brings each block's result to the driver."""
+        graph = self.graph()
+        return graph.run(fetch=self._visit(graph, function, model, per_block, only))[0]
+
+    def map(
+        self, function: Callable[..., Any], model: Any = None, *per_block: PerBlock
+    ) -> PerBlock:
+        """A round that leaves each block's result beside it."""
+        graph = self.graph()
+        _, held = graph.run(keep=self._visit(graph, function, model, per_block))
+        return self._descended(held, per_block)
+
+    def update(
+        self,
+        function: Callable[..., tuple[T, Any]],
+        model: Any = None,
+        *per_block: PerBlock,
+        combine: Callable[[list[T]], T] = add,
+    ) -> tuple[T, PerBlock]:
+        """A round whose blocks return (statistics to add up, a new value to keep)."""
+        graph = self.graph()
+        pairs = self._visit(graph, function, model, per_block)
+        total = graph.combine([graph.call(getitem, pair, 0) for pair in pairs], combine)
+        values, held = graph.run([total], [graph.call(getitem, pair, 1) for pair in pairs])
+        return values[0], self._descended(held, per_block)
+
+    def place(self, values: Sequence[Any]) -> PerBlock:
+        """Hand one value for each block to the workers."""
+        graph = Graph(self.workers)
+        return PerBlock(graph.run(keep=[graph.value(value) for value in values])[1])
+
+    def fetch(self, per_block: PerBlock) -> list[Any]:
+        """Bring each block's value to the driver."""
+        return self.workers.fetch(per_block.parts)
+
+    def take(self, indices: Array) -> Block:
+        """The rows at the ascending `indices`, on the driver. Only their blocks are read."""
+        graph, cuts = self.graph(), np.searchsorted(indices, self.bounds)
+        wanted = [
+            graph.call(_take, self.block(graph, i), indices[cuts[i] : cuts[i + 1]])
+            for i in np.flatnonzero(np.diff(cuts)).tolist()
+        ]
+        X, y, weight = (
+            None if parts[0] is None else stack_rows(parts)
+            for parts in zip(*graph.run(fetch=wanted)[0], strict=True)
+        )
+        return make_block(X, y, weight, 0, self._accepts)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        """Up to `size` distinct rows from the whole data set, in their order, on the driver."""
+        return self.take(np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False)))
+
+    def graph(self) -> Graph:
+        """A graph that can reach the blocks through `block`, for work that is no plain round."""
+        return Graph(self.workers, self._source_tasks)
+
+    def block(self, graph: Graph, index: int) -> Ref:
+        """Block `index` as an argument for `graph.call`."""
+        if self._cached is not None:
+            return self._cached[index]
+        return graph.call(make_block, *self._sources[index], self.bounds[index], self._accepts)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of every value and of the block plan."""
+        return digest(self.collect(_digest))
+
+    def _check_and_cache(self) -> tuple[bool, float]:
+        graph = self.graph()
+        blocks = [self.block(graph, index) for index in range(self.n_blocks)]
+        fits = self.n_bytes <= setting("cache-fraction") * self.workers.memory()
+        summary = graph.combine([graph.call(_summarise, block) for block in blocks])
+        [(n_with_nan, total_weight)], held = graph.run([summary], blocks if fits else [])
+        if total_weight == 0:
+            raise InputError("sample_weight is zero for every row: at least one must be non-zero")
+        if fits:
+            self._cached, self._sources, self._source_tasks = held, [], {}
+        return n_with_nan > 0, total_weight
+
+    def _visit(
+        self,
+        graph: Graph,
+        function: Callable[..., Any],
+        model: Any,
+        per_block: Sequence[PerBlock],
+        only: Sequence[int] | None = None,
+    ) -> list[Ref]:
+        shared = graph.value(model)
+        return [
+            graph.call(
+                function, self.block(graph, i), shared, *(each.parts[i] for each in per_block)
+            )
+            for i in (range(self.n_blocks) if only is None else only)
+        ]
+
+    def _descended(self, held: Sequence[Held], parents: Sequence[PerBlock]) -> PerBlock:
+        values = PerBlock(held, 1 + max((parent.lineage for parent in parents), default=0))
+        if self.workers.client is not None and values.lineage >= _LONGEST_LINEAGE:
+            return self.place(self.fetch(values))
+        return values
+
+
+@contextmanager
+def open_rows(
+    X: Matrix,
+    accepts: Accepts,
+    *,
+    seconds_per_entry: float,
+    y: Matrix = None,
+    weight: Matrix = None,
+    block_rows: int | None = None,
+) -> Iterator[Rows]:
+    """Check the result of `as_matrix` and hold it as blocks, with BLAS on one thread meanwhile.
+
+    `seconds_per_entry` estimates what one round costs one core for each stored value. It sets the
+    size of the blocks, so it must depend on nothing but the data's shape and the parameters.
+    """
+    with serial_blas():
+        yield Rows(X, y, weight, accepts, seconds_per_entry, block_rows)
+
+
+def _summarise(block: Block) -> tuple[int, float]:
+    weight = block.X.shape[0] if block.weight is None else block.weight.sum()
+    return int(block.has_nan), float(weight)
+
+
+def _digest(block: Block, _: None) -> str:
+    return digest(block)
+
+
+def _take(block: Block, indices: Array) -> tuple[Matrix, ...]:
+    X = block.X.to_scipy() if isinstance(block.X, Csr) else block.X
+    local = indices - block.start
+    return tuple(None if each is None else each[local] for each in (X, block.y, block.weight))

@@ -1,0 +1,165 @@
+import os
+from typing import NamedTuple
+
+import dask
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sparsedist.arrays import Csr
+from sparsedist.engine import Accepts, as_matrix, map_rows, open_rows
+from sparsedist.errors import InputError
+from tests.support import awkward_forms, chunked, kill_a_worker, no_compute, on
+
+X = np.random.default_rng(0).normal(size=(300, 4))
+SPARSE = scipy.sparse.random_array((300, 20), density=0.2, format="csr", rng=0)
+
+
+class Sums(NamedTuple):
+    count: int
+    total: np.ndarray
+
+
+def rows_of(X, accepts=None, **options):
+    options = {"seconds_per_entry": 1e-9, "block_rows": 16} | options
+    return open_rows(as_matrix(X), accepts or Accepts(), **options)
+
+
+def column_sums(block, scale):
+    dense = block.X.to_scipy().toarray() if isinstance(block.X, Csr) else block.X
+    return Sums(len(dense), scale * dense.sum(axis=0))
+
+
+def zeros(block, _):
+    return np.zeros(len(block.X))
+
+
+def accumulate(block, step, state):
+    return state.sum(), state + step * block.X[:, 0]
+
+
+def process_id(*_):
+    return os.getpid()
+
+
+@given(st.lists(st.integers(0, 300), max_size=6), st.sampled_from([0, 0.4]))
+def test_any_chunking_gives_the_same_bits(cuts, cache_fraction):
+    sizes = tuple(np.diff([0, *sorted(cuts), 300]).tolist())
+    for data, accepts in ((X, Accepts()), (SPARSE, Accepts("sorted"))):
+        with rows_of(data, accepts) as rows:
+            expected = rows.sum(column_sums, 2.0)
+        with (
+            dask.config.set({"sparsedist.cache-fraction": cache_fraction}),
+            rows_of(chunked(data, sizes), accepts) as rows,
+        ):
+            assert_array_equal(rows.sum(column_sums, 2.0).total, expected.total)
+        assert expected.count == 300
+        assert_allclose(expected.total, 2 * data.sum(axis=0))
+
+
+@pytest.mark.parametrize("form", awkward_forms(X))
+def test_awkward_input_becomes_the_same_blocks(form):
+    with rows_of(X) as clean, rows_of(awkward_forms(X)[form]) as awkward:
+        assert awkward.fingerprint == clean.fingerprint
+
+
+def test_sparse_input_is_made_canonical():
+    wide = SPARSE.copy()
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    by_columns = dask.array.from_array(SPARSE, chunks=(70, 7), asarray=False)
+    with rows_of(SPARSE, Accepts("sorted")) as clean:
+        for form in (wide, SPARSE.tocoo(), SPARSE.tocsc(), by_columns):
+            with rows_of(form, Accepts("sorted")) as rows:
+                assert rows.fingerprint == clean.fingerprint
+
+
+def test_sparse_blocks_share_skewed_work_equally():
+    lengths = np.r_[np.full(10, 1000), np.full(1000, 10)]
+    skewed = scipy.sparse.csr_array(np.arange(1000) < lengths[:, None], dtype=float)
+    with rows_of(skewed, Accepts("any"), seconds_per_entry=1e-6, block_rows=None) as rows:
+        assert_allclose(np.diff(skewed.indptr[list(rows.bounds)]), 10_000, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("value", "named"), [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "too large")]
+)
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array, lambda X: chunked(X, 70)])
+def test_bad_values_are_named_with_their_place(value, named, form):
+    bad = X.copy()
+    bad[211, 2] = value
+    with pytest.raises(InputError, match=f"{named}.* row 211, column 2"):
+        rows_of(form(bad), Accepts("sorted")).__enter__()
+
+
+def test_bad_weights_and_indices_are_named():
+    with pytest.raises(InputError, match=r"sample_weight.*row 40"):
+        rows_of(X, weight=np.where(np.arange(300) == 40, -1, 1)).__enter__()
+    with pytest.raises(InputError, match="300 rows"):
+        rows_of(X, y=np.ones(7)).__enter__()
+    broken = SPARSE.copy()
+    broken.indices[broken.indptr[100]] = 99
+    with pytest.raises(InputError, match="out of bounds in row 100"):
+        rows_of(broken).__enter__()
+
+
+def test_take_keeps_labels_and_weights_with_their_rows():
+    wanted = np.array([0, 15, 16, 200, 299])
+    y, weight = chunked(np.arange(300), 41), np.arange(300.0)
+    with rows_of(chunked(SPARSE, 70), Accepts("any"), y=y, weight=weight) as rows:
+        block = rows.take(wanted)
+    assert_array_equal(block.X.to_scipy().toarray(), SPARSE[wanted].toarray())
+    assert_array_equal(block.y, wanted)
+    assert_array_equal(block.weight, wanted)
+
+
+def test_tasks_cannot_change_their_inputs():
+    with rows_of(X) as rows, pytest.raises(ValueError, match="read-only"):
+        rows.sum(lambda block, _: block.X.fill(0))
+
+
+def test_map_rows_is_lazy_for_dask_input_only():
+    def double(data):
+        options = {"seconds_per_entry": 1e-5, "dtype": float, "width": 4}
+        return map_rows(lambda block, by: by * block.X, as_matrix(data), 2, Accepts(), **options)
+
+    with no_compute():
+        lazy = double(chunked(X, (100, 0, 200)))
+    assert_array_equal(lazy.compute(), 2 * X)
+    assert_array_equal(double(X), 2 * X)
+
+
+@pytest.mark.parametrize("cache_fraction", [0, 0.4])
+def test_a_cluster_gives_the_bits_of_threads(cluster, cache_fraction):
+    with rows_of(X) as rows:
+        expected = rows.sum(column_sums, 3.0).total
+    with on(cluster), dask.config.set({"sparsedist.cache-fraction": cache_fraction}):
+        for data in (X, chunked(X, 70), chunked(X, 70).persist()):
+            with rows_of(data) as rows:
+                assert_array_equal(rows.sum(column_sums, 3.0).total, expected)
+                assert os.getpid() not in rows.collect(process_id)
+
+
+def test_small_problems_stay_on_the_driver(cluster):
+    with on(cluster), rows_of(chunked(X, 70), block_rows=None) as rows:
+        assert set(rows.collect(process_id)) == {os.getpid()}
+
+
+def test_block_state_survives_a_killed_worker_with_bounded_lineage(cluster):
+    def evolve(fault):
+        with rows_of(X, block_rows=100) as rows:
+            state, most_tasks = rows.map(zeros), 0
+            for step in range(80):
+                _, state = rows.update(accumulate, step, state)
+                most_tasks = max(most_tasks, len(cluster.cluster.scheduler.tasks))
+                if step == 40:
+                    fault()
+            return np.concatenate(rows.fetch(state)), most_tasks
+
+    expected, _ = evolve(lambda: None)
+    with on(cluster):
+        result, most_tasks = evolve(lambda: kill_a_worker(cluster))
+    assert_array_equal(result, expected)
+    assert 0 < most_tasks < 250
