@@ -1,0 +1,250 @@
+"""What Soft-Impute and Hard-Impute share: reading the input, the fitted model, and its uses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
+
+import dask.array as da
+import numpy as np
+import scipy.sparse
+from pydantic import Field
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sparsedist.arrays import Array, Matrix
+from sparsedist.completion.biases import Center, Scale
+from sparsedist.completion.entries import ACCEPTS
+from sparsedist.completion.factored import decorrelate
+from sparsedist.completion.low_rank import LowRank, Problem, Spectrum
+from sparsedist.completion.moments import Moments
+from sparsedist.completion.observed import Entries
+from sparsedist.completion.pairs import PairScorer, predict_pairs
+from sparsedist.completion.scaling import RowEffects, Scaling
+from sparsedist.completion.scoring import Scorer, column_terms, fill_gaps, recommend_items
+from sparsedist.completion.selection import Leg, Start
+from sparsedist.completion.solver import MAX_RANK, pose
+from sparsedist.completion.sparse_products import turned
+from sparsedist.engine import Accepts, Rows, Workers, is_lazy, map_rows, open_rows
+from sparsedist.engine.inputs import working_dtype
+from sparsedist.engine.plan import MAX_BLOCK_BYTES
+from sparsedist.errors import InputError
+from sparsedist.estimator import Estimator, fitting
+from sparsedist.kernels.products import as_panels
+from sparsedist.parameters import Count, check_parameters
+
+Rank: TypeAlias = Annotated[int, Field(ge=1, le=MAX_RANK)]
+
+
+class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+    """x[i, j] ≈ mean + column_bias[j] + column_scale[j] · (row_bias[i] + row_scale[i] · Z[i, j]),
+
+    where Z = row_factors_ @ diag(singular_values_) @ components_.
+    """
+
+    accepts: ClassVar[Accepts] = ACCEPTS
+    center: Center
+    scale: Scale
+    clip: bool
+    warm_start: bool
+    block_rows: int | None
+
+    @fitting
+    def fit(self, X: Matrix, y: None = None) -> Self:
+        """Learn from a sparse matrix's stored entries, or from a dense one's that are not NaN."""
+        with self._open(X) as rows:
+            return self._fit_rows(rows)
+
+    def transform(self, X: Matrix) -> Matrix:
+        """X as a dense array with its gaps filled. Its rows need not be those that were fitted."""
+        X = self._matrix(X)
+        dtype = working_dtype(X.dtype)
+        row_bytes = X.shape[1] * dtype.itemsize
+        if is_lazy(X):
+            X = _split_chunks(X, max(1, 2 * MAX_BLOCK_BYTES // row_bytes))
+        elif (n_bytes := X.shape[0] * row_bytes) > Workers(local=True).memory() / 2:
+            raise InputError(
+                f"the filled matrix would take {n_bytes / 1e9:.0f} GB: pass a Dask array, "
+                "or use predict_entries or recommend"
+            )
+        cost = _seconds_per_entry(4 * self.rank_)
+        options = {"seconds_per_entry": cost, "dtype": dtype, "width": X.shape[1]}
+        return map_rows(fill_gaps, X, self._scorer(), self.accepts, **options)
+
+    def recommend(self, X: Matrix, n: Count = 10) -> tuple[Matrix, Matrix]:
+        """For each row of X, the n unobserved columns with the highest predictions, and those.
+
+        Both results are (n_rows, n), best first. A row with fewer than n gaps ends in columns of −1
+        with scores of −∞. A row with no entries is ranked by the biases.
+        """
+        check_parameters(_recommend_options, {"n": n})
+        X, scorer = self._matrix(X), self._scorer()
+        model = scorer, as_panels(column_terms(scorer.scaling, scorer.right), np.float32), int(n)
+        cost = _seconds_per_entry(4 * self.rank_ + X.shape[1] // 10)
+        options = {"seconds_per_entry": cost, "dtype": np.float64, "width": 2 * n}
+        both = map_rows(recommend_items, X, model, self.accepts, **options)
+        return both[:, :n].astype(np.int64), both[:, n:].astype(working_dtype(X.dtype))
+
+    def predict_entries(self, rows: Matrix, columns: Matrix) -> Matrix:
+        """Predictions for pairs of positions in the fitted matrix.
+
+        −1 stands for an unknown row or column, and gives a prediction from the biases.
+        """
+        check_is_fitted(self)
+        right = self.components_.T * self.singular_values_
+        effects = RowEffects(self.row_bias_, self.row_scale_)
+        scorer = PairScorer(self.row_factors_, effects, right, self._scaling(), self._limits())
+        return predict_pairs(rows, columns, scorer)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _planned_rank(self) -> int:
+        raise NotImplementedError
+
+    def _solve(self, problem: Problem, rows: Rows, start: Start | None) -> None:
+        """Find the solution, and `_store` it."""
+        raise NotImplementedError
+
+    def _matrix(self, X: Any, *, reset: bool = False) -> Matrix:
+        _refuse_repeats(X)
+        return super()._matrix(X, reset=reset)
+
+    @contextmanager
+    def _open(self, X: Matrix) -> Iterator[Rows]:
+        names, cost = (
+            getattr(self, "feature_names_in_", None),
+            _seconds_per_entry(self._planned_rank()),
+        )
+        X = self._matrix(X, reset=True)
+        if self._continues():
+            self._check_columns_were_appended(names)
+        with open_rows(X, self.accepts, seconds_per_entry=cost, block_rows=self.block_rows) as rows:
+            yield rows
+
+    def _fit_rows(self, rows: Rows) -> Self:
+        with self._loop(rows, continues=self._continues()) as loop:
+            problem, moments = pose(loop, rows, self.center, self.scale)
+            self._solve(problem, rows, self._start(problem) if self._continues() else None)
+        self._store_scaling(problem.scaling, moments)
+        return self
+
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "components_")
+
+    def _check_columns_were_appended(self, names: Array | None) -> None:
+        known, now = self.components_.shape[1], getattr(self, "feature_names_in_", None)
+        renamed = names is not None and now is not None and list(now[:known]) != list(names)
+        if renamed or self.n_features_in_ < known:
+            raise InputError(
+                f"a warm start needs the model's {known} features first, in their order; "
+                f"X has {self.n_features_in_}{' under other names' if renamed else ''}"
+            )
+
+    def _start(self, problem: Problem) -> Start:
+        """The fitted model in the problem's unit, with zeros for the columns added since."""
+        right = np.zeros((len(problem.counts), self.rank_), np.float32)
+        right[: self.components_.shape[1]] = self.components_.T
+        unit, gains = problem.scaling.unit, self.fold_in_["gains"]
+        spectrum = Spectrum(self.singular_values_ / gains / unit, right)
+        return Start(self.alpha_ / unit, self.max_rank_, spectrum)
+
+    def _store(
+        self, problem: Problem, rows: Rows, Z: LowRank, prior: Array, ridge: float, gains: Array
+    ) -> None:
+        """Keep Z with its singular values times `gains`.
+
+        A new row's coefficient on component k has the variance `prior[k]`, against noise of
+        variance `ridge`, and is then multiplied by `gains[k]`.
+        """
+        Z, unit = Z.trimmed(), problem.scaling.unit
+        order = np.argsort(-np.abs(Z.values * gains), kind="stable")
+        turn = (Z.turn / Z.values * np.where(gains < 0, -1, 1))[:, order]
+        left, bias, scale = zip(*problem.data.collect(_row_results, turn, Z.left), strict=True)
+        self.rank_ = Z.rank
+        self.row_factors_: Array = np.concatenate(left, dtype=rows.dtype)
+        self.singular_values_: Array = np.abs(Z.values * gains * unit)[order].astype(rows.dtype)
+        self.components_: Array = np.ascontiguousarray(Z.right[:, order].T, rows.dtype)
+        self.row_bias_, self.row_scale_ = np.concatenate(bias), np.concatenate(scale)
+        self.column_counts_ = problem.counts.astype(np.int64)
+        self.fold_in_: dict[str, Any] = {
+            "prior": prior[order],
+            "ridge": ridge,
+            "gains": np.where(gains == 0, 1e-30, gains)[order],
+            "unit": unit,
+            "row_ridge": problem.scaling.row_ridge,
+            "scale_rows": problem.scaling.scale_rows,
+        }
+
+    def _store_scaling(self, scaling: Scaling, moments: Moments) -> None:
+        self.mean_, self.column_scale_ = scaling.mean, scaling.column_scale
+        self.column_bias_ = scaling.column_offset - scaling.mean
+        # Columns in units of their own have ranges of their own; ratings share one.
+        own = (moments.counts > 0) & bool(np.any(scaling.column_scale != 1))
+        self.data_min_ = np.where(own, moments.lowest, moments.lowest.min())
+        self.data_max_ = np.where(own, moments.highest, moments.highest.max())
+
+    def _store_search(self, found: Leg | None, unit: float, alpha: float, cap: int) -> None:
+        """Record the λ and cap of the fit, and the search on held-out entries that chose them."""
+        self.alpha_, self.max_rank_ = alpha, cap
+        self.held_out_rmse_ = found.best.errors.rmse if found else None
+        self.path_ = [
+            {
+                "alpha": float(point.alpha * unit),
+                "max_rank": point.cap,
+                "rank": point.rank,
+                "objective": float(point.objective * unit**2),
+                "rmse": point.errors.rmse,
+            }
+            for point in (found.points if found else ())
+        ]
+
+    def _scaling(self) -> Scaling:
+        offset, rest = self.mean_ + self.column_bias_, Scaling._fields[3:]
+        return Scaling(
+            self.mean_, offset, self.column_scale_, *(self.fold_in_[key] for key in rest)
+        )
+
+    def _limits(self) -> tuple[Array, Array] | None:
+        return (self.data_min_, self.data_max_) if self.clip else None
+
+    def _scorer(self) -> Scorer:
+        right, spread = self.components_.T.astype(np.float32), np.sqrt(self.fold_in_["prior"])
+        moments, axes = decorrelate(right * spread.astype(np.float32), self.column_counts_)
+        basis = right @ (spread[:, None] * axes).astype(np.float32)
+        turn, ridge = axes.T * spread * self.fold_in_["gains"], self.fold_in_["ridge"]
+        return Scorer(self._scaling(), basis, moments, ridge, turn, right, self._limits())
+
+
+def _recommend_options(n: Annotated[int, Field(ge=1, le=100_000)]) -> None:
+    """The annotations that `recommend` is checked against."""
+
+
+_recommend_options.__name__ = "recommend"
+
+
+def _seconds_per_entry(rank: int) -> float:
+    return (6 + rank / 6) * 1e-9
+
+
+def _row_results(entries: Entries, turn: Array, left: Array | None = None) -> tuple[Array, ...]:
+    assert entries.effects is not None
+    return turned(left, turn, entries.learnt.shape[0])[:, : turn.shape[1]], *entries.effects
+
+
+def _split_chunks(X: da.Array, most_rows: int) -> da.Array:
+    """X with no chunk above `most_rows`. Chunks are only cut, which sparse ones allow."""
+    cut = [min(most_rows, size - at) for size in X.chunks[0] for at in range(0, size, most_rows)]
+    return X if max(X.chunks[0]) <= most_rows else X.rechunk({0: tuple(cut)}, method="tasks")
+
+
+def _refuse_repeats(X: Any) -> None:
+    """SciPy would add up the values of a repeated pair, and ratings of 4 and 5 are no 9."""
+    if not scipy.sparse.issparse(X) or getattr(X, "has_canonical_format", True) or X.ndim != 2:
+        return
+    pairs = X.tocoo()
+    places = np.sort(pairs.row.astype(np.int64) * X.shape[1] + pairs.col)
+    if len(repeated := places[1:][places[1:] == places[:-1]]):
+        row, column = divmod(int(repeated[0]), X.shape[1])
+        raise InputError(f"X has several values for row {row}, column {column}: keep one of them")

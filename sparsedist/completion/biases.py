@@ -1,0 +1,118 @@
+"""Fit the biases and scales of a `Scaling` to the observed entries."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from sparsedist.arrays import Array
+from sparsedist.completion.moments import Moments, column_moments, merge_moments
+from sparsedist.completion.observed import Entries, HoldOut, Observed
+from sparsedist.completion.scaling import Scaling, row_effects
+from sparsedist.engine import Rows
+
+Center: TypeAlias = Literal["biases", "mean"] | None
+Scale: TypeAlias = Literal["auto", "columns", "rows", "both"] | None
+
+_BIAS_ROUNDS = 8
+_LARGEST_RIDGE = 1e9
+
+
+class _Leftover(NamedTuple):
+    """What remains once the biases are taken out, in the scaling's unit."""
+
+    column_sums: Array
+    squares: float
+    row_bias_sum: float
+    row_bias_squares: float
+    row_freedom: float  # the effective number of row biases
+
+
+def fit_scaling(
+    rows: Rows, hold_out: HoldOut | None, center: Center, scale: Scale
+) -> tuple[Scaling, Moments]:
+    """The scaling, and the moments of the raw entries that it was fitted to."""
+    raw = Observed(rows, hold_out, keep=center == "biases")
+    moments = raw.sum(_moments, combine=merge_moments)
+    n_entries = max(moments.counts.sum(), 1)
+    mean = 0.0 if center is None else float(moments.counts @ moments.means / n_entries)
+    offset = np.full(rows.n_features, mean)
+    if center == "biases":
+        offset = np.where(moments.counts > 0, moments.means, mean)
+    squares = moments.squares_about(offset)
+    column_scale = np.ones(rows.n_features)
+    if scale in ("columns", "both") or (scale == "auto" and _units_differ(moments)):
+        column_scale = _column_scales(squares, moments.counts - (center == "biases"))
+    varying = column_scale > 0
+    unit = np.sqrt(np.sum(squares[varying] / column_scale[varying] ** 2) / n_entries)
+    unit = unit or np.sqrt(moments.squares_about(mean).sum() / n_entries) or 1.0
+    scaling = Scaling(mean, offset, column_scale, float(unit))
+    if center == "biases" and moments.counts.any():
+        scaling = _fit_biases(raw, scaling, moments.counts)
+    return scaling._replace(scale_rows=scale in ("rows", "both")), moments
+
+
+def _units_differ(moments: Moments) -> bool:
+    """Whether the columns' spreads differ by more than chance, or than tastes do in ratings."""
+    usable = (moments.counts >= 4) & (moments.squares > 0)
+    if not usable.any():
+        return False
+    counts = moments.counts[usable]
+    log_spread = np.log(moments.squares[usable] / (counts - 1)) / 2
+    excess = log_spread - np.quantile(log_spread, 0.5, weights=counts, method="inverted_cdf")
+    chance = 3 / np.sqrt(counts)
+    many_are_off = counts[np.abs(excess) - chance > np.log(1.5)].sum() > 0.005 * counts.sum()
+    return bool(many_are_off or np.any(excess - chance > np.log(4)))
+
+
+def _column_scales(squares: Array, freedom: Array) -> Array:
+    """Each column's spread, drawn towards the typical one as far as its count leaves it in doubt."""
+    usable = (freedom > 0) & (squares > 0)
+    if not usable.any():
+        return np.ones(len(squares))
+    log_spread = np.log(squares[usable] / freedom[usable]) / 2
+    doubt, typical = 0.5 / freedom[usable], np.average(log_spread, weights=freedom[usable])
+    between = max(np.mean((log_spread - typical) ** 2 - doubt), 0)
+    # A few equal entries may be chance; more of them make a constant column.
+    scales = np.where(freedom >= 4, 0, np.exp(typical))
+    scales[usable] = np.exp(typical + (log_spread - typical) * between / (between + doubt))
+    return scales
+
+
+def _fit_biases(raw: Observed, scaling: Scaling, counts: Array) -> Scaling:
+    """Alternate between the biases of rows and of columns, both taken as random effects.
+
+    Each is shrunk by noise variance / bias variance, and the variances are estimated along the
+    way, so a row or column with few entries gets a small bias and there is nothing to tune.
+    """
+    seen, n_entries = counts > 0, counts.sum()
+    trust = seen.astype(float)  # the share of its own estimate that a column keeps
+    between = np.var(scaling.column_offset[seen])
+    scaling, scale = scaling._replace(row_ridge=2.0), scaling.column_scale * scaling.unit
+    for _ in range(_BIAS_ROUNDS):
+        left = raw.sum(_leftover, scaling)
+        noise = left.squares / max(n_entries - left.row_freedom - trust.sum(), n_entries / 10)
+        # What all rows' biases have in common belongs to the columns.
+        common = left.row_bias_sum / left.row_freedom
+        own = scaling.column_offset + scale * (left.column_sums / np.maximum(counts, 1) + common)
+        doubt = between + noise * scale**2 / np.maximum(counts, 1)
+        trust = seen * np.divide(between, doubt, out=np.ones(len(doubt)), where=doubt > 0)
+        mean = float(np.average(own, weights=trust if trust.any() else counts))
+        bias = trust * (own - mean)
+        between = bias @ bias / trust.sum() if trust.any() else 0.0
+        among_rows = left.row_bias_squares / left.row_freedom
+        ridge = noise / among_rows if noise < _LARGEST_RIDGE * among_rows else _LARGEST_RIDGE
+        scaling = scaling._replace(mean=mean, column_offset=mean + bias, row_ridge=float(ridge))
+    # Where biases explain everything, what is left is rounding, and must not be magnified.
+    return scaling._replace(unit=scaling.unit * max(float(np.sqrt(left.squares / n_entries)), 1e-3))
+
+
+def _moments(entries: Entries, _: None) -> Moments:
+    return column_moments(entries.learnt)
+
+
+def _leftover(entries: Entries, scaling: Scaling) -> _Leftover:
+    z, effects = row_effects(entries.learnt, scaling)
+    moments, bias, counts = column_moments(z), effects.bias / scaling.unit, np.diff(z.indptr)
+    freedom = np.sum(counts[counts > 0] / (counts[counts > 0] + scaling.row_ridge))
+    sums = moments.counts * moments.means
+    return _Leftover(sums, moments.squares_about(0).sum(), bias.sum(), bias @ bias, freedom)

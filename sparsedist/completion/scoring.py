@@ -1,0 +1,73 @@
+"""Predictions for rows that are folded in: fitted to their own entries, with the columns fixed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsedist.arrays import Array, Csr
+from sparsedist.completion.entries import observed_entries, rows_of_entries
+from sparsedist.completion.ridge_rows import improve_rows
+from sparsedist.completion.scaling import Scaling, row_effects
+from sparsedist.completion.sparse_products import turned, zero_factor
+from sparsedist.completion.top_items import top_items
+from sparsedist.engine import Block
+
+_MOST_STEPS = 100
+
+
+class Scorer(NamedTuple):
+    """A row's coefficients a solve a ridge regression on `basis`; then z = (a @ turn) @ right.T."""
+
+    scaling: Scaling
+    basis: Array  # (n, r), with columns uncorrelated over the entries
+    moments: Array  # (r,), their mean squares
+    ridge: float
+    turn: Array  # (r, r)
+    right: Array  # (n, r)
+    limits: tuple[Array, Array] | None  # of each column's predictions
+
+
+def column_terms(scaling: Scaling, right: Array) -> Array:
+    """(n, r + 2), such that x ≈ mean + row terms @ column terms.T."""
+    scale = scaling.column_scale
+    return np.column_stack([right * scale[:, None], scale, scaling.column_offset - scaling.mean])
+
+
+def fill_gaps(block: Block, scorer: Scorer) -> Array:
+    X, scaling = observed_entries(block), scorer.scaling
+    terms = (
+        _row_terms(X, scorer).astype(X.dtype),
+        column_terms(scaling, scorer.right).astype(X.dtype),
+    )
+    filled: Array = terms[0] @ terms[1].T
+    filled += scaling.mean
+    if scorer.limits is not None:
+        np.clip(filled, *scorer.limits, out=filled)
+    filled[rows_of_entries(X), X.indices] = X.data
+    return filled
+
+
+def recommend_items(block: Block, model: tuple[Scorer, Array, int]) -> Array:
+    """Each row's n best items, followed by their scores."""
+    scorer, panels, n = model
+    X = observed_entries(block)
+    left, right = _row_terms(X, scorer), column_terms(scorer.scaling, scorer.right)
+    items = top_items(left, panels, X, n)
+    scores = np.column_stack([np.vecdot(left, right[column]) for column in items.T])
+    # The scan ranked in float32. These scores are finer, and may swap near ties.
+    scores = np.where(items >= 0, scores + scorer.scaling.mean, -np.inf)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    items, scores = (np.take_along_axis(each, order, axis=1) for each in (items, scores))
+    if scorer.limits is not None:
+        clipped = np.clip(scores, *(limit[items] for limit in scorer.limits))
+        scores = np.where(items >= 0, clipped, scores)
+    return np.hstack([items, scores])
+
+
+def _row_terms(X: Csr, scorer: Scorer) -> Array:
+    z, effects = row_effects(X, scorer.scaling)
+    n_rows, rank = X.shape[0], len(scorer.turn)
+    A = zero_factor(n_rows, rank)
+    improve_rows(z, A, scorer.basis, scorer.moments, scorer.ridge, _MOST_STEPS)
+    left = turned(A, scorer.turn, n_rows)[:, :rank] * (effects.scale * scorer.scaling.unit)[:, None]
+    return np.column_stack([left, effects.bias, np.ones(n_rows)])

@@ -1,0 +1,87 @@
+"""Set up the problem, and solve it at one λ."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from sparsedist.completion.biases import Center, Scale, fit_scaling
+from sparsedist.completion.factored import solve_factored
+from sparsedist.completion.low_rank import LowRank, Problem, Spectrum
+from sparsedist.completion.moments import Moments
+from sparsedist.completion.observed import Observed
+from sparsedist.completion.threshold import solve_by_thresholding, threshold_step, widened
+from sparsedist.completion.validation import choose_hold_out
+from sparsedist.engine import FitLoop, Outcome, Rows
+from sparsedist.errors import InputError
+
+Solver: TypeAlias = Literal["auto", "svd"]
+
+# Where the rank cap is left to us, it starts here and may double up to the limit.
+FIRST_AUTO_RANK, LAST_AUTO_RANK = 32, 256
+MAX_RANK = 4096
+
+
+class Settings(NamedTuple):
+    solver: Solver
+    tol: float
+    max_iter: int
+
+
+def pose(loop: FitLoop, rows: Rows, center: Center, scale: Scale) -> tuple[Problem, Moments]:
+    """The standardised problem, and the moments of its raw entries."""
+    scaling, moments = loop.once("scaling", lambda: fit_scaling(rows, None, center, scale))
+    if not moments.counts.any():
+        raise InputError("X has no observed entries: they are all missing")
+    data, full_rank = Observed(rows, None, scaling), min(rows.n_rows, rows.n_features)
+    return Problem(loop, data, scaling, moments.counts, full_rank), moments
+
+
+def pose_with_hold_out(whole: Problem, rows: Rows, center: Center) -> Problem:
+    """The `whole` problem less some entries, which have no say in the biases either."""
+    hold_out = choose_hold_out(whole.loop, whole.counts.sum())
+    # Scale what the whole problem scales, and share its unit, so that λ means the same in both.
+    scale: Scale = "columns" if np.any(whole.scaling.column_scale != 1) else None
+    scaling, moments = whole.loop.once(
+        "scaling without the hold-out", lambda: fit_scaling(rows, hold_out, center, scale)
+    )
+    if not moments.counts.any():
+        return whole
+    scaling = scaling._replace(unit=whole.scaling.unit, scale_rows=whole.scaling.scale_rows)
+    data = Observed(rows, hold_out, scaling)
+    return whole._replace(data=data, scaling=scaling, counts=moments.counts)
+
+
+def solve(
+    problem: Problem, alpha: float, cap: int, start: Spectrum | None, settings: Settings
+) -> Outcome[LowRank]:
+    """Minimise ½‖P(X − Z)‖² + λ‖Z‖* over the Z of rank up to `cap`."""
+    solver, tol, max_iter = settings
+    cap = min(cap, problem.full_rank)
+
+    def factored(passes: int) -> Outcome[LowRank]:
+        outcome = solve_factored(problem, alpha, cap, start, tol, passes)
+        # Spare columns only fade in the factored form. The paper's step makes them exactly zero.
+        return outcome._replace(state=threshold_step(problem, outcome.state, alpha)[0])
+
+    def thresholded() -> Outcome[LowRank]:
+        # A warm start has no row factors: one factored pass supplies them.
+        first = None if start is None else problem.loop.once("rows", lambda: factored(1).state)
+        return solve_by_thresholding(problem, alpha, widened(problem, first, cap), tol, max_iter)
+
+    compute = thresholded if solver == "svd" else lambda: factored(max_iter)
+    return problem.loop.once(f"rank {cap}", compute)
+
+
+def solve_growing(
+    problem: Problem, alpha: float, start: Spectrum | None, settings: Settings
+) -> tuple[Outcome[LowRank], int]:
+    """As `solve`, doubling the cap for as long as the solution fills it; also the last cap."""
+    cap, history = FIRST_AUTO_RANK, []
+    while start is not None and cap <= len(start.values) and cap < LAST_AUTO_RANK:
+        cap *= 2
+    while True:
+        outcome = solve(problem, alpha, cap, start, settings)
+        history += outcome.history
+        if outcome.state.rank < cap or cap >= min(LAST_AUTO_RANK, problem.full_rank):
+            return outcome._replace(history=history), cap
+        cap, start = 2 * cap, outcome.state.spectrum

@@ -1,0 +1,50 @@
+"""Hold out some entries, and measure a solution on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsedist.arrays import Array, read_only
+from sparsedist.completion.entries import rows_of_entries
+from sparsedist.completion.low_rank import LowRank, Problem
+from sparsedist.completion.observed import Entries, HoldOut
+from sparsedist.completion.sparse_products import in_lanes, inner, residuals, turned
+from sparsedist.engine import FitLoop
+
+_SHARE = 0.1
+_ENOUGH_ENTRIES = 1_000_000
+
+
+class Errors(NamedTuple):
+    loss: float  # ½‖P(X − Z)‖² on the learnt entries
+    n_held: int
+    score: float  # held-out mean square in scaled columns, where none drowns out the others
+    rmse: float  # held-out, in the units of the data
+
+
+def choose_hold_out(loop: FitLoop, n_entries: float) -> HoldOut:
+    salt = int(loop.rng("hold-out").integers(2**31))
+    return HoldOut(min(_SHARE, _ENOUGH_ENTRIES / n_entries), salt)
+
+
+def measure_errors(problem: Problem, Z: LowRank) -> Errors:
+    """Without held-out entries, `score` and `rmse` are NaN."""
+    Z = Z.trimmed()
+    model = Z.turn, Z.right, problem.scaling.column_scale
+    loss, n_held, scaled, raw = problem.data.sum(_pass, model, Z.left)
+    count = n_held or np.nan
+    return Errors(loss, n_held, scaled / count, float(np.sqrt(raw / count)) * problem.scaling.unit)
+
+
+def _pass(
+    entries: Entries, model: tuple[Array, Array, Array], left: Array | None = None
+) -> tuple[float, int, float, float]:
+    (X, held, effects), (turn, right, column_scale) = entries, model
+    factors = turned(left, turn, X.shape[0]), in_lanes(right)
+    errors = read_only(residuals(X, *factors).data)
+    loss = inner(errors, errors) / 2
+    if held is None or effects is None:
+        return loss, 0, 0.0, 0.0
+    scaled = residuals(held, *factors).data * effects.scale[rows_of_entries(held)]
+    raw = scaled * column_scale[held.indices]
+    return loss, len(raw), float(scaled @ scaled), float(raw @ raw)
