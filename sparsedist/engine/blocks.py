@@ -93,5 +93,5 @@ def _check_values(X: Matrix, start: int, allow_nan: bool) -> bool:
 
 def _require(valid: Array, rule: str, values: Any, start: int) -> None:
     if not valid.all():
-        row = int(np.argmin(valid))
+        row = int(np.argwhere(~valid)[0, 0])
         raise InputError(f"{rule}, but is {values[row]} at row {start + row}")

@@ -59,15 +59,15 @@ def as_matrix(X: Any) -> Matrix:
     return X if X.numblocks[1] == 1 else _join_columns(X)
 
 
-def as_column(values: Any, name: str, n_rows: int) -> Matrix:
+def as_column(values: Any, name: str, n_rows: int, *, max_ndim: int = 1) -> Matrix:
     """Labels or weights as a NumPy or Dask array with one entry a row; None stays None."""
     if values is None:
         return None
     values = as_array(values)
     values = values if is_lazy(values) else np.asarray(values)
-    if values.shape != (n_rows,):
+    if values.shape[:1] != (n_rows,) or values.ndim > max_ndim:
         raise InputError(f"{name} has shape {values.shape}, but X has {n_rows} rows")
-    return values
+    return _join_columns(values) if is_lazy(values) and values.ndim == 2 else values
 
 
 def _join_columns(X: Matrix) -> Matrix:

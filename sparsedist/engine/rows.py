@@ -57,7 +57,8 @@ class Rows:
         self.n_blocks = len(self.bounds) - 1
         self._accepts = accepts
 
-        inputs = X, as_column(y, "y", self.n_rows), as_column(weight, "sample_weight", self.n_rows)
+        y = as_column(y, "y", self.n_rows, max_ndim=2)
+        inputs: tuple[Matrix, ...] = X, y, as_column(weight, "sample_weight", self.n_rows)
         small = plan.seconds < _CLUSTER_ROUND_SECONDS and plan.n_bytes <= MAX_BLOCK_BYTES
         self.workers = Workers(local=small and block_rows is None)
         if small and block_rows is None:

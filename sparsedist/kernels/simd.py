@@ -173,6 +173,22 @@ def convert(_: Any, vector: Any, array: Any) -> Any:
 
 
 @intrinsic
+def add_to(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Add a float vector to `array` from `index` on. The array may have the higher precision."""
+    widened = VectorType(array.dtype, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = context.get_value_type(widened)
+        address = builder.bitcast(_address(context, builder, signature, args), kind.as_pointer())
+        term = args[2] if widened == vector else builder.fpext(args[2], kind)
+        builder.store(
+            builder.fadd(builder.load(address, align=1, typ=kind), term), address, align=1
+        )
+
+    return (types.void(array, index, vector), generate) if array.layout == "C" else None
+
+
+@intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """`chosen` in the lanes where the comparison `mask` holds. One of the two may be a scalar."""
     vector = first_vector(chosen, otherwise)

@@ -1,0 +1,164 @@
+"""The E-step on rows with gaps (NaN), which are marginalised exactly, in float64.
+
+With P the precision, o the observed features and m the missing ones, x_m given x_o has mean
+μ_m − P_mm⁻¹ P_mo (x_o − μ_o) and covariance P_mm⁻¹. The density of x_o is that of the row filled
+with this mean, times √((2π)^|m| / det P_mm). So a row costs d², plus |m|³ when its gaps differ
+from the previous row's.
+"""
+
+import math
+
+import numpy as np
+
+from sparsedist.arrays import Array
+from sparsedist.kernels.jit import inline, kernel
+from sparsedist.mixture.kernels import Components, Results
+
+_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+@kernel
+def expect_with_gaps(
+    X: Array, weight: Array, model: Components, precisions: Array, out: Results
+) -> float:
+    """As `kernels.expect`. `precisions` has the shape of `model.factors`; nothing is padded."""
+    n_components, n_features = model.means.shape
+    diagonal = out.second.shape[1] == 1
+    gaps, n_gaps = np.zeros(n_features, np.int64), -1
+    roots = np.zeros(precisions.shape)  # for each component, R with RᵀR = P_mm⁻¹
+    gains, odds, pending = np.zeros(n_components), np.zeros(n_components), np.zeros(n_components)
+    deviations, spare = np.zeros((n_components, n_features)), np.zeros(n_features)
+    log_likelihood = 0.0
+    for row in range(len(X)):
+        if row == 0 or not _same_gaps(X[row], X[row - 1]):
+            _add_uncertainty(roots, gaps[: max(n_gaps, 0)], pending, out.second)
+            n_gaps = _list_gaps(X[row], gaps)
+            for k in range(n_components):
+                gains[k] = _condition(precisions[k], gaps[:n_gaps], roots[k], diagonal)
+        best = 0
+        for k in range(n_components):
+            for j in range(n_features):
+                deviation = X[row, j] - model.means[k, j]
+                deviations[k, j] = deviation if deviation == deviation else 0.0
+            if not diagonal:
+                _fill_gaps(deviations[k], precisions[k], gaps[:n_gaps], roots[k], spare)
+            distance = _distance(deviations[k], model.factors[k], diagonal)
+            odds[k] = model.log_peaks[k] + gains[k] - 0.5 * distance
+            best = k if odds[k] > odds[best] else best
+        peak, total = odds[best], 0.0
+        for k in range(n_components):
+            odds[k] = math.exp(odds[k] - peak) if odds[k] - peak > model.log_cutoff else 0.0
+            total += odds[k]
+        out.scores[row], out.labels[row] = peak + math.log(total), best
+        log_likelihood += weight[row] * out.scores[row]
+        for k in range(out.responsibilities.shape[1]):
+            out.responsibilities[row, k] = odds[k] / total
+        for k in range(len(out.counts)):
+            if odds[k] > 0:
+                share = weight[row] * odds[k] / total
+                pending[k] += share
+                _add_row(deviations[k], share, k, out)
+    _add_uncertainty(roots, gaps[: max(n_gaps, 0)], pending, out.second)
+    return log_likelihood
+
+
+@inline
+def _same_gaps(row: Array, other: Array) -> bool:
+    same = True
+    for j in range(len(row)):
+        same &= (row[j] == row[j]) == (other[j] == other[j])
+    return same
+
+
+@inline
+def _list_gaps(row: Array, gaps: Array) -> int:
+    n_gaps = 0
+    for j in range(len(row)):
+        if row[j] != row[j]:
+            gaps[n_gaps] = j
+            n_gaps += 1
+    return n_gaps
+
+
+@inline
+def _condition(precision: Array, gaps: Array, root: Array, diagonal: bool) -> float:
+    """Set `root` to the inverse Cholesky factor of P_mm; return log √((2π)^|m| / det P_mm)."""
+    gain = len(gaps) * _HALF_LOG_2PI
+    for a in range(len(gaps)):
+        if diagonal:
+            root[0, a] = 1 / math.sqrt(precision[0, gaps[a]])
+            gain += math.log(root[0, a])
+            continue
+        # Row a of the factor is R·P[:a, a]; it is parked in the unused upper triangle.
+        pivot = precision[gaps[a], gaps[a]]
+        for b in range(a):
+            entry = 0.0
+            for c in range(b + 1):
+                entry += root[b, c] * precision[gaps[a], gaps[c]]
+            root[b, a] = entry
+            pivot -= entry * entry
+        root[a, a] = 1 / math.sqrt(max(pivot, 1e-15 * precision[gaps[a], gaps[a]]))
+        gain += math.log(root[a, a])
+        for c in range(a):
+            entry = 0.0
+            for b in range(c, a):
+                entry += root[b, a] * root[b, c]
+            root[a, c] = -entry * root[a, a]
+    return gain
+
+
+@inline
+def _fill_gaps(deviation: Array, precision: Array, gaps: Array, root: Array, spare: Array) -> None:
+    """deviation[m] = −RᵀR · (P · deviation)[m], where deviation[m] starts at zero."""
+    for a in range(len(gaps)):
+        spare[a] = _dot(precision[gaps[a]], deviation, len(deviation))
+    for a in range(len(gaps)):
+        entry = _dot(root[a], spare, a + 1)
+        for b in range(a + 1):
+            deviation[gaps[b]] -= root[a, b] * entry
+
+
+@inline
+def _distance(deviation: Array, factor: Array, diagonal: bool) -> float:
+    distance = 0.0
+    for i in range(len(deviation)):
+        if diagonal:
+            distance += factor[0, i] * deviation[i] ** 2
+        else:
+            distance += _dot(factor[i], deviation, len(deviation)) ** 2
+    return distance
+
+
+@inline
+def _dot(left: Array, right: Array, length: int) -> float:
+    total = 0.0
+    for j in range(length):
+        total += left[j] * right[j]
+    return total
+
+
+@inline
+def _add_row(deviation: Array, share: float, k: int, out: Results) -> None:
+    out.counts[k] += share
+    for i in range(len(deviation)):
+        weighted = share * deviation[i]
+        out.first[k, i] += weighted
+        if out.second.shape[1] == 1:
+            out.second[k, 0, i] += weighted * deviation[i]
+        else:
+            for j in range(i + 1):
+                out.second[k, i, j] += weighted * deviation[j]
+
+
+@inline
+def _add_uncertainty(roots: Array, gaps: Array, pending: Array, second: Array) -> None:
+    """Add P_mm⁻¹ for the `pending` responsibility of the rows that shared these gaps."""
+    for k in range(len(second)):
+        for a in range(len(gaps) if pending[k] > 0 else 0):
+            if second.shape[1] == 1:
+                second[k, 0, gaps[a]] += pending[k] * roots[k, 0, a] ** 2
+                continue
+            for b in range(a + 1):
+                for c in range(b + 1):
+                    second[k, gaps[b], gaps[c]] += pending[k] * roots[k, a, b] * roots[k, a, c]
+        pending[k] = 0.0

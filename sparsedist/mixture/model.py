@@ -1,0 +1,100 @@
+"""A mixture's parameters, the statistics that blocks return, and the M-step between them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsedist.arrays import Array
+from sparsedist.errors import InputError
+from sparsedist.mixture.covariance import Form, diagonals, outer, per_component, whitening_factors
+from sparsedist.mixture.floor import Floor
+
+_EMPTY = 10 * np.finfo(np.float64).eps
+
+
+class Mixture(NamedTuple):
+    weights: Array  # (k,)
+    means: Array  # (k, d)
+    covariances: Array  # (k, d, d), or (k, d) variances
+
+
+class Density(NamedTuple):
+    """A mixture as the blocks need it."""
+
+    means: Array  # (k, d), rounded to the data's precision: statistics are taken about these
+    factors: Array  # W with WᵀW = Σ⁻¹
+    log_peaks: Array  # (k,) log of weight × density at the mean
+
+    @classmethod
+    def of(cls, weights: Array, means: Array, factors: Array) -> "Density":
+        log_scales = np.log(diagonals(factors) / math.sqrt(math.tau)).sum(axis=1)
+        log_weights = np.log(np.maximum(weights, np.finfo(np.float64).tiny))
+        return cls(means, factors, log_weights + log_scales)
+
+
+class Statistics(NamedTuple):
+    """Float64 sums about given centres c, with r the responsibility times the row's weight."""
+
+    log_likelihood: float
+    counts: Array  # Σr
+    first: Array  # Σr(x − c)
+    second: Array  # Σr(x − c)(x − c)ᵀ, or its diagonal
+
+
+def density_of(mixture: Mixture, dtype: np.dtype) -> Density:
+    try:
+        factors = whitening_factors(mixture.covariances)
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "a component's covariance is singular, as with repeated rows, a constant column or "
+            'too many components: use reg_covar="auto", or a larger number'
+        ) from None
+    return Density.of(mixture.weights, mixture.means.astype(dtype).astype(np.float64), factors)
+
+
+def maximise(
+    sums: Statistics, centres: Array, form: Form, floor: Floor, fallback: Array | None = None
+) -> Mixture:
+    """With e = first / counts: μ = centres + e, and Σ = second / counts − eeᵀ + floor.
+
+    A component with no rows keeps its centre and its `fallback` covariance, at a negligible weight.
+    """
+    weights = sums.counts / sums.counts.sum()
+    empty = weights < _EMPTY**2
+    counts = np.where(empty, 1.0, sums.counts)
+    shifts = sums.first / counts[:, None]
+    covariances = sums.second / per_component(counts, sums.second) - outer(shifts, form.dense)
+    if empty.any():
+        pooled = np.tensordot(weights, covariances, 1)
+        covariances[empty] = pooled if fallback is None else floor.subtract(fallback)[empty]
+        weights[empty] = _EMPTY
+    covariances = form.expand(form.pool(floor.add(covariances), weights), *centres.shape)
+    if floor.relative:
+        _repair(covariances, floor)
+    return Mixture(weights / weights.sum(), centres + shifts, covariances)
+
+
+def statistics_of(
+    mixture: Mixture, total_weight: float, centres: Array, floor: Floor
+) -> Statistics:
+    """The inverse of `maximise`: the sums that rows of this total weight must have given."""
+    counts, shifts = mixture.weights * total_weight, mixture.means - centres
+    moments = floor.subtract(mixture.covariances) + outer(shifts, mixture.covariances.ndim == 3)
+    second = per_component(counts, moments) * moments
+    return Statistics(0.0, counts, counts[:, None] * shifts, second)
+
+
+def _repair(covariances: Array, floor: Floor) -> None:
+    """Undo what rounding can do when a mean jumps by far more than its component's width."""
+    if covariances.ndim == 2:
+        np.maximum(covariances, floor.absolute.min(), out=covariances)
+        return
+    for covariance in covariances:
+        try:
+            np.linalg.cholesky(covariance)
+        except np.linalg.LinAlgError:
+            scale = np.sqrt(np.maximum(covariance.diagonal(), floor.absolute))
+            values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+            values = np.maximum(np.abs(values), floor.relative * len(values))
+            covariance[:] = (vectors * values) @ vectors.T * np.outer(scale, scale)

@@ -1,0 +1,165 @@
+"""First mixtures: from k-means on a sample, from given parameters, or from responsibilities."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sparsedist.arrays import Array
+from sparsedist.engine import Block, Rows
+from sparsedist.errors import InputError
+from sparsedist.kernels.kmeans import kmeans, nearest_centre, spread_centres
+from sparsedist.mixture.covariance import Form, precisions_of, whitening_factors
+from sparsedist.mixture.floor import Floor
+from sparsedist.mixture.model import Mixture, Statistics, maximise
+
+InitMethod = Literal["kmeans", "k-means++", "random", "random_from_data"]
+_KMEANS_ITERATIONS = 20
+_SEEDING_ROWS = 8192
+
+
+class Given(NamedTuple):
+    """Starting parameters from the user, in EM's layout. Any may be absent."""
+
+    weights: Array | None
+    means: Array | None
+    covariances: Array | None
+
+
+def check_given(
+    weights: object, means: object, precisions: object, form: Form, k: int, d: int
+) -> Given:
+    """The `*_init` parameters, checked against k components and d features."""
+    layout = form.pick(np.broadcast_to(0, (k, d, d) if form.dense else (k, d))).shape
+    given_weights = _array(weights, "weights_init", (k,))
+    if given_weights is not None and (min(given_weights) < 0 or abs(sum(given_weights) - 1) > 1e-6):
+        raise InputError("weights_init must not be negative, and must add up to 1")
+    covariances = None
+    if (given := _array(precisions, "precisions_init", layout)) is not None:
+        each = form.expand(given, k, d)
+        try:
+            if form.dense and abs(each - each.transpose(0, 2, 1)).max() > 1e-5 * abs(each).max():
+                raise np.linalg.LinAlgError
+            covariances = precisions_of(whitening_factors(each))
+        except np.linalg.LinAlgError:
+            raise InputError("precisions_init must be symmetric and positive definite") from None
+    return Given(given_weights, _array(means, "means_init", (k, d)), covariances)
+
+
+def draw_sample(rows: Rows, size: int, rng: np.random.Generator) -> Block:
+    """Up to `size` rows that have weight, from the whole data set."""
+    sample = rows.sample(size, rng)
+    if sample.weight is None or sample.weight.all():
+        return sample
+    n_weighted = rows.sum(_count_weighted)
+    draw = min(1.0, size / n_weighted), int(rng.integers(2**63))
+    return rows.take(np.concatenate(rows.collect(_draw_weighted, draw)))
+
+
+def from_sample(
+    sample: Block,
+    n_components: int,
+    method: InitMethod,
+    given: Given,
+    form: Form,
+    floor: Floor,
+    rng: np.random.Generator,
+) -> Mixture:
+    """Group the sample's rows by `method`, or around given means; then apply all that is given."""
+    X = (
+        np.where(np.isnan(sample.X), column_means(sample.X), sample.X)
+        if sample.has_nan
+        else sample.X
+    )
+    centres = (
+        _centres(X, sample.weight, n_components, method, rng)
+        if given.means is None
+        else given.means
+    )
+    if method == "random" and given.means is None:
+        groups = rng.dirichlet(np.ones(n_components), len(X))
+    else:
+        groups = nearest_centre(X, centres)[0]
+    grouped = sample._replace(y=groups)
+    found = from_groups(lambda model: group_statistics(grouped, model), centres, form, floor)
+    return Mixture(*(a if b is None else b for a, b in zip(found, given, strict=True)))
+
+
+def from_groups(
+    gather: Callable[[tuple[Array, bool]], Statistics], centres: Array, form: Form, floor: Floor
+) -> Mixture:
+    """One pass finds the groups' means, and a second their covariances about those means."""
+    centres = centres.astype(np.float64)
+    sums = gather((centres, False))
+    if not sums.counts.any():
+        raise InputError("the responsibilities are zero for every row")
+    centres += sums.first / np.where(sums.counts > 0, sums.counts, 1)[:, None]
+    return maximise(gather((centres, form.dense)), centres, form, floor)
+
+
+def group_statistics(block: Block, model: tuple[Array, bool]) -> Statistics:
+    """Sums for the responsibilities or labels in `block.y`. A gap counts as the centre's value."""
+    (centres, dense), groups = model, _checked_groups(block, len(model[0]))
+    counts, first, second = [], [], []
+    for k, centre in enumerate(centres):
+        shares = groups == k if groups.ndim == 1 else groups[:, k]
+        members = np.flatnonzero(shares)
+        shares = shares[members] * (1.0 if block.weight is None else block.weight[members])
+        deviations = block.X[members] - centre
+        if block.has_nan:
+            np.nan_to_num(deviations, copy=False)
+        counts.append(shares.sum(dtype=np.float64))
+        first.append(shares @ deviations)
+        second.append((deviations.T * shares) @ deviations if dense else shares @ deviations**2)
+    return Statistics(0.0, np.array(counts), np.array(first), np.array(second))
+
+
+def column_means(X: Array) -> Array:
+    observed = np.maximum(1, (~np.isnan(X)).sum(axis=0))
+    return np.asarray(np.nansum(X, axis=0, dtype=np.float64) / observed, X.dtype)
+
+
+def _centres(
+    X: Array, weight: Array | None, n_centres: int, method: InitMethod, rng: np.random.Generator
+) -> Array:
+    if method in ("random", "random_from_data"):
+        return X[rng.choice(len(X), n_centres, replace=len(X) < n_centres)]
+    # Seeding makes a pass for each candidate, so it gets fewer rows.
+    stride = max(1, len(X) // max(_SEEDING_ROWS, 32 * n_centres))
+    chosen = rng.permutation(len(X))[::stride]
+    centres = spread_centres(X[chosen], n_centres, rng, None if weight is None else weight[chosen])
+    return kmeans(X, centres, _KMEANS_ITERATIONS, weight) if method == "kmeans" else centres
+
+
+def _checked_groups(block: Block, n_components: int) -> Array:
+    groups = np.asarray(block.y)
+    if groups.dtype.kind not in "biuf" or groups.shape[1:] not in ((), (n_components,)):
+        raise InputError(f"responsibilities must be numbers, with {n_components} columns or none")
+    valid = np.isin(groups, range(n_components)) if groups.ndim == 1 else (groups >= 0).all(axis=1)
+    if not valid.all():
+        rule = f"labels from 0 to {n_components - 1}" if groups.ndim == 1 else "zero or more"
+        row = block.start + int(np.argmin(valid))
+        raise InputError(f"responsibilities must be {rule}, unlike those of row {row}")
+    return groups
+
+
+def _array(value: object, name: str, shape: tuple[int, ...]) -> Array | None:
+    if value is None:
+        return None
+    try:
+        array = np.array(value, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers, of shape {shape}") from None
+    if array.shape != shape or not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite and of shape {shape}; its shape is {array.shape}")
+    return array
+
+
+def _count_weighted(block: Block, _: None) -> int:
+    return int(np.count_nonzero(np.asarray(block.weight)))
+
+
+def _draw_weighted(block: Block, draw: tuple[float, int]) -> Array:
+    share, seed = draw
+    weighted = block.start + np.flatnonzero(np.asarray(block.weight))
+    return weighted[np.random.default_rng([seed, block.start]).random(len(weighted)) < share]
