@@ -1,0 +1,75 @@
+"""A synthetic click log, and the real data sets."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+from scipy.special import expit
+from sklearn.datasets import load_svmlight_files
+from sklearn.feature_extraction.text import CountVectorizer
+
+FIELDS = 40
+
+
+def click_tokens(n_rows, seed=0):
+    """(n, 40) category numbers, Zipf-distributed in fields of 10 to a million values, and clicks."""
+    rng, truth = np.random.default_rng(seed), np.random.default_rng(2010)
+    tokens, scores = np.empty((FIELDS, n_rows), np.int32), np.full(n_rows, -1.7)
+    for field, size in enumerate(np.geomspace(10, 1e6, FIELDS).astype(int)):
+        # The floor of size^u has P(rank) ∝ 1/rank.
+        tokens[field] = np.exp(rng.random(n_rows, np.float32) * np.float32(np.log(size))) - 1
+        effects = truth.normal(0, 0.5, size) * (truth.random(size) < 0.15)
+        scores += effects[tokens[field]]
+    return tokens.T, (rng.random(n_rows) < expit(scores)).astype(np.int64)
+
+
+def click_log(n_rows, seed=0, bits=20):
+    """The tokens hashed into 2^bits columns as float32 CSR, and clicks. Collisions add up."""
+    tokens, y = click_tokens(n_rows, seed)
+    keys = np.ascontiguousarray(tokens).view(np.uint32) * np.uint32(FIELDS)
+    keys += np.arange(FIELDS, dtype=np.uint32)
+    for multiplier in (0x85EBCA6B, 0xC2B2AE35):
+        keys *= np.uint32(multiplier)
+        keys ^= keys >> 15
+    columns = (keys >> (32 - bits)).view(np.int32)
+    columns.sort(axis=1)
+    indptr = np.arange(n_rows + 1, dtype=np.int32) * FIELDS
+    parts = np.ones(columns.size, np.float32), columns.ravel(), indptr
+    X = scipy.sparse.csr_array(parts, shape=(n_rows, 2**bits))
+    X.sum_duplicates()
+    return X, y
+
+
+def adult(folder: Path):
+    """Platt's a8a: training rows and labels, then test rows and labels."""
+    X, y, X_test, y_test = load_svmlight_files([folder / "adult/a8a", folder / "adult/a8a.t"])
+    return _narrow(X), y, _narrow(X_test), y_test
+
+
+def sms_spam(folder: Path):
+    """Word counts of the first 4,000 messages and of the rest."""
+    lines = (folder / "sms_spam/SMSSpamCollection").read_text(encoding="utf-8").splitlines()
+    labels, texts = zip(*(line.split(None, 1) for line in lines), strict=True)
+    X, y = _narrow(CountVectorizer(dtype=np.float64).fit_transform(texts)), np.array(labels)
+    return X[:4000], y[:4000], X[4000:], y[4000:]
+
+
+def mnist_6v7(folder: Path):
+    """Raw pixels and digits, for training and for testing."""
+
+    def read(name, header):
+        content = gzip.decompress((folder / f"mnist_6v7/{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    def part(name):
+        pixels = read(f"{name}-images-idx3", 16).reshape(-1, 784)
+        return pixels.astype(np.float32), read(f"{name}-labels-idx1", 8)
+
+    return *part("train"), *part("t10k")
+
+
+def _narrow(X):
+    """liblinear takes 32-bit indices only."""
+    parts = X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return scipy.sparse.csr_array(parts, shape=X.shape)
