@@ -1,0 +1,22 @@
+"""The inputs: image patches, noise and sentence embeddings."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image
+
+from benchmarks.harness import SHARED_DATA
+
+_SHAPES = {2: (1, 2), 4: (2, 2), 8: (2, 4), 64: (8, 8)}
+
+
+def patches(n_rows: int, n_features: int, *, centred: bool = False) -> np.ndarray:
+    """Patches from distinct random places in the test images; if `centred`, less their means."""
+    images = [np.asarray(Image.open(path)) for path in sorted(SHARED_DATA.glob("images/*.png"))]
+    windows = [sliding_window_view(image, _SHAPES[n_features]) for image in images]
+    every = np.concatenate([each.reshape(-1, n_features) for each in windows])
+    X = every[np.random.default_rng(0).permutation(len(every))[:n_rows]].astype(np.float32)
+    return X - X.mean(axis=1, keepdims=True) if centred else X
+
+
+def noise(n_rows: int, n_features: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((n_rows, n_features), np.float32)

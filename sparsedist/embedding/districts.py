@@ -1,0 +1,103 @@
+"""The coarse level of the index: Voronoi districts, and which of them a query must visit."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsedist.arrays import Array
+from sparsedist.embedding.centres import even_centres
+from sparsedist.embedding.points import Points, Source, runs, select, stack
+from sparsedist.kernels.kmeans import nearest_centre
+
+_SAMPLES_A_DISTRICT = 64
+# Rounding may put a point this far, relative to the centres' separation, over a border.
+ROUNDING = 1e-5
+
+
+class Districts(NamedTuple):
+    """Each class is divided on its own. Districts are sorted by class, and then by location."""
+
+    centres: Array
+    classes: Array
+
+
+class Queries(NamedTuple):
+    """Points in search of neighbours, sorted by district."""
+
+    X: Array
+    keys: Array
+    homes: Array  # their districts
+
+
+class Visits(NamedTuple):
+    """Query `rows[i]` must search `districts[i]`, from whose border it is `gaps[i]` away."""
+
+    districts: Array
+    rows: Array
+    gaps: Array
+
+
+def plan_districts(source: Source, rng: np.random.Generator) -> Districts:
+    """Districts of about 8√n points, so that both levels of the index grow as √n."""
+    count = math.ceil(source.n_points / max(4096, 8 * math.sqrt(source.n_points)))
+    centres = [np.zeros((1, source.rows.n_features), source.rows.dtype)] * source.n_classes
+    if count > 1:
+        sample = source.sample(count * _SAMPLES_A_DISTRICT, rng)
+        sample = select(sample, np.argsort(sample.classes, kind="stable"))
+        for label, members in runs(sample.classes):
+            X = sample.X[members]
+            if len(X) >= 2 * _SAMPLES_A_DISTRICT:
+                centres[label] = _by_location(even_centres(X, len(X) // _SAMPLES_A_DISTRICT, rng))
+    classes = np.repeat(np.arange(source.n_classes), [len(each) for each in centres])
+    return Districts(np.concatenate(centres), classes)
+
+
+def locate(points: Points, districts: Districts) -> Array:
+    """The district of each point."""
+    homes = np.searchsorted(districts.classes, points.classes)
+    divided = np.flatnonzero(np.bincount(districts.classes) > 1)
+    for label in divided:
+        members = points.classes == label
+        X = points.X if members.all() else points.X[members]
+        homes[members] += nearest_centre(X, districts.centres[districts.classes == label])[0]
+    return homes
+
+
+def border_gaps(X: Array, home: int, targets: Array, districts: Districts) -> Array:
+    """(targets, rows): how far each x is from the plane halfway between its centre and a target's.
+
+    No point of the target district can be nearer to x than that.
+    """
+    towards = districts.centres[targets] - districts.centres[home]
+    separations = np.linalg.norm(towards, axis=1, keepdims=True)
+    towards /= np.where(separations > 0, separations, 1)
+    gaps: Array = (0.5 - ROUNDING) * separations - towards @ (X - districts.centres[home]).T
+    return gaps.clip(min=0, out=gaps)
+
+
+def route(
+    queries: Queries, reaches: Array, targets: Array, districts: Districts, *, skip_home: bool
+) -> Visits:
+    """The visits, sorted by district, to those of `targets` within each query's reach."""
+    visits = [Visits(*np.empty((2, 0), np.int64), np.empty(0, queries.X.dtype))]
+    classes = districts.classes[targets]
+    for home, rows in runs(queries.homes):
+        peers = targets[(classes == districts.classes[home]) & ~(skip_home & (targets == home))]
+        if len(peers):
+            gaps = border_gaps(queries.X[rows], home, peers, districts)
+            near = np.flatnonzero(gaps < reaches[rows])
+            peer, row = np.divmod(near, gaps.shape[1])
+            visits.append(Visits(peers[peer], rows.start + row, gaps.take(near)))
+    every = stack(visits)
+    return select(every, np.argsort(every.districts, kind="stable"))
+
+
+def _by_location(centres: Array) -> Array:
+    """Halve the centres across their longest axis, again and again, so that runs are compact."""
+    if len(centres) <= 2:
+        return centres
+    centred = centres - centres.mean(axis=0)
+    along = np.linalg.svd(centred, full_matrices=False)[0][:, 0]
+    halves = np.array_split(centres[np.argsort(along)], 2)
+    return np.concatenate([_by_location(half) for half in halves])

@@ -1,0 +1,132 @@
+"""Search one part, for its own points or for visitors from another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsedist.arrays import Array, Csr
+from sparsedist.embedding.cells import cell_gaps
+from sparsedist.embedding.districts import Districts, Queries, Visits, route
+from sparsedist.embedding.lists import (
+    MAX_NEIGHBORS,
+    NO_KEY,
+    Wanted,
+    from_table,
+    ids_of,
+    merge,
+)
+from sparsedist.embedding.parts import Part
+from sparsedist.embedding.points import runs, select
+from sparsedist.embedding.scan import Scratch, Table, scan
+from sparsedist.errors import InputError
+
+_MOST_GAPS = 2**22
+_FIRST_BALL_WIDTH = 32
+
+
+class Search(NamedTuple):
+    """A query looks into every cell whose gap is below `reach` times the distance it must beat."""
+
+    wanted: Wanted
+    exact: bool = True
+    # At 1 an exact search misses nothing; the rest is for rounding.
+    reach: float = 1.001
+
+
+class Request(NamedTuple):
+    """The queries that must visit a part."""
+
+    queries: Queries
+    bounds: Array
+    visits: Visits
+
+
+def search_home(part: Part, queries: Queries, search: Search) -> Csr:
+    """The neighbours that points of the part have in their own districts."""
+    count, dtype = len(queries.X), queries.X.dtype
+    visits = Visits(queries.homes, np.arange(count), np.zeros(count, dtype))
+    bounds = np.full(count, search.wanted.ball, dtype)
+    return answer(part, Request(queries, bounds, visits), search)
+
+
+def ask(
+    queries: Queries,
+    bounds: Array,
+    targets: Array,
+    districts: Districts,
+    search: Search,
+    *,
+    skip_home: bool = False,
+) -> tuple[Array, Request]:
+    """Which queries could find a better neighbour in the districts `targets`, and their request."""
+    reaches = search.reach * np.sqrt(bounds)
+    visits = route(queries, reaches, targets, districts, skip_home=skip_home)
+    travels = np.zeros(len(bounds), bool)
+    travels[visits.rows] = True
+    return np.flatnonzero(travels), _narrow(Request(queries, bounds, visits), travels)
+
+
+def answer(part: Part, request: Request, search: Search) -> Csr:
+    """For each query of the request, the part's best points within its bound."""
+    if search.wanted.count is not None:
+        return from_table(*_fill_table(part, request, search, search.wanted.count))
+    return _answer_balls(part, request, search, _FIRST_BALL_WIDTH)
+
+
+def search_everywhere(
+    part: Part, queries: Queries, bounds: Array, districts: Districts, search: Search
+) -> Csr:
+    """The part's best points for a few queries from anywhere."""
+    rows, request = ask(queries, bounds, np.array(list(part.cells), int), districts, search)
+    empty = Csr(bounds[:0], rows[:0], np.zeros(len(bounds) + 1, np.int64), 0)
+    return merge(empty, answer(part, request, search), rows, search.wanted)
+
+
+def refuse_crowded(key: int) -> InputError:
+    return InputError(
+        f"more than {MAX_NEIGHBORS:,} rows lie within the radius of row {ids_of(np.int64(key))}: "
+        "choose a smaller radius, or n_neighbors"
+    )
+
+
+def _answer_balls(part: Part, request: Request, search: Search, width: int) -> Csr:
+    """Balls have no size known beforehand: queries that fill their lists try again with more."""
+    table = _fill_table(part, request, search, width)
+    full = table.keys[:, -1] != NO_KEY
+    if not full.any():
+        return from_table(*table)
+    if width > MAX_NEIGHBORS:
+        raise refuse_crowded(request.queries.keys[full.argmax()])
+    table.keys[full] = NO_KEY
+    wider = _answer_balls(part, _narrow(request, full), search, min(4 * width, MAX_NEIGHBORS + 1))
+    return merge(from_table(*table), wider, np.flatnonzero(full), search.wanted)
+
+
+def _narrow(request: Request, kept: Array) -> Request:
+    if kept.all():
+        return request
+    rows, visits = np.flatnonzero(kept), request.visits
+    visits = select(visits, np.flatnonzero(kept[visits.rows]))
+    visits = visits._replace(rows=(np.cumsum(kept) - 1)[visits.rows])
+    return Request(select(request.queries, rows), request.bounds[rows], visits)
+
+
+def _fill_table(part: Part, request: Request, search: Search, width: int) -> Table:
+    queries, bounds, visits = request
+    table = Table(np.repeat(bounds[:, None], width, axis=1), np.full((len(bounds), width), NO_KEY))
+    scratch = Scratch.for_width(queries.X.shape[1])
+    for district, span in runs(visits.districts):
+        cells = part.cells[district]
+        step = max(1, _MOST_GAPS // len(cells.centres))
+        for start in range(span.start, span.stop, step):
+            some = slice(start, min(start + step, span.stop))
+            rows = visits.rows[some]
+            gaps = cell_gaps(cells, queries.X, rows, visits.gaps[some], exact=search.exact)
+            if np.isinf(bounds[rows]).any():
+                # The nearest cell first: it gives a bound that rules most others out.
+                inside = gaps == 0
+                own = np.where(inside, gaps, np.inf)
+                scan(part.points, cells, queries, rows, own, search.reach, table, scratch)
+                gaps[inside] = np.inf
+            scan(part.points, cells, queries, rows, gaps, search.reach, table, scratch)
+    return table
