@@ -19,3 +19,7 @@ class ConflictError(StoreError):
 
 class ClusterError(SparsedistError):
     """A cluster that is unreachable, has no workers, or cannot run the job."""
+
+
+class GateError(SparsedistError):
+    """A new version was stored, but the quality gate kept it from becoming current."""

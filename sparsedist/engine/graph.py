@@ -123,7 +123,7 @@ class Graph:
         return TaskRef(key)
 
     def combine(self, parts: Sequence[Ref], combine: Callable[[list[Any]], Any] = add) -> Ref:
-        """Reduce `parts` in a fixed tree, so that rounding does not depend on who finishes first."""
+        """Reduce `parts` in a fixed tree, so that rounding is the same whoever finishes first."""
         while len(parts) > 1:
             groups = (list(parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN))
             parts = [self.call(combine, group) if group[1:] else group[0] for group in groups]

@@ -1,5 +1,6 @@
 """Progress events, for whoever listens: a log, a progress bar, a Prefect artifact."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -36,3 +37,16 @@ def listening(listener: Listener) -> Iterator[None]:
 def announce(event: Progress) -> None:
     for listener in _listeners.get():
         listener(event)
+
+
+def throttled(listener: Listener, seconds: float) -> Listener:
+    """`listener`, called at once and then at most every so many `seconds`."""
+    due = 0.0
+
+    def sometimes(event: Progress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            listener(event)
+            due = time.monotonic() + seconds
+
+    return sometimes

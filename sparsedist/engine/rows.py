@@ -100,7 +100,7 @@ class Rows:
         """A round that leaves each block's result beside it."""
         graph = self.graph()
         _, held = graph.run(keep=self._visit(graph, function, model, per_block))
-        return self._descended(held, per_block)
+        return self.descended(held, per_block)
 
     def update(
         self,
@@ -114,7 +114,7 @@ class Rows:
         pairs = self._visit(graph, function, model, per_block)
         total = graph.combine([graph.call(getitem, pair, 0) for pair in pairs], combine)
         values, held = graph.run([total], [graph.call(getitem, pair, 1) for pair in pairs])
-        return values[0], self._descended(held, per_block)
+        return values[0], self.descended(held, per_block)
 
     def place(self, values: Sequence[Any]) -> PerBlock:
         """Hand one value for each block to the workers."""
@@ -152,6 +152,18 @@ class Rows:
             return self._cached[index]
         return graph.call(make_block, *self._sources[index], self.bounds[index], self._accepts)
 
+    def descended(self, held: Sequence[Held], parents: Sequence[PerBlock]) -> PerBlock:
+        """`held`, computed from `parents`, with its lineage cut whenever that grows long."""
+        values = PerBlock(held, 1 + max((parent.lineage for parent in parents), default=0))
+        if self.workers.client is not None and values.lineage >= _LONGEST_LINEAGE:
+            return self.place(self.fetch(values))
+        return values
+
+    @property
+    def cached(self) -> bool:
+        """Whether the blocks stay in memory between rounds, rather than being read again."""
+        return self._cached is not None
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of every value and of the block plan."""
@@ -184,12 +196,6 @@ class Rows:
             )
             for i in (range(self.n_blocks) if only is None else only)
         ]
-
-    def _descended(self, held: Sequence[Held], parents: Sequence[PerBlock]) -> PerBlock:
-        values = PerBlock(held, 1 + max((parent.lineage for parent in parents), default=0))
-        if self.workers.client is not None and values.lineage >= _LONGEST_LINEAGE:
-            return self.place(self.fetch(values))
-        return values
 
 
 @contextmanager

@@ -36,8 +36,7 @@ def staged(url: places.Url, fingerprint: str | None = None) -> Iterator[str]:
         yield staging
         old, new = check_replaceable(url), _inventory(staging)
     except BaseException:
-        with suppress(OSError):
-            places.remove(folder)
+        places.discard(folder)
         raise
     # Should the move be interrupted, the next run must know both sets of files as ours.
     _write_manifest(url, old + new, None)
@@ -54,7 +53,7 @@ def check_replaceable(url: places.Url) -> list[list[Any]]:
     if foreign := [name for name, size in present if (name, size) not in ours]:
         what = f"holds {foreign[0]}, which" if foreign[0] else "is a file that"
         raise StoreError(
-            f"{places.redact(url)} {what} sparsedist did not write: remove it or choose another path"
+            f"{places.redact(url)} {what} sparsedist did not write: choose another path"
         )
     return present
 

@@ -93,6 +93,12 @@ def remove(url: Url) -> None:
                 fs.rm_file(name)
 
 
+def discard(url: Url) -> None:
+    """As `remove`, for scratch files: failing to clean up must not hide another error."""
+    with suppress(Exception):
+        remove(url)
+
+
 def list_files(url: Url) -> dict[str, dict[str, Any]]:
     """The details of each file under `url`, by relative name. A lone file is named ''."""
     fs, path = locate(url)

@@ -116,6 +116,10 @@ class VersionedStore:
             raise StoreError(f"{self._name} has no {wanted}; its versions are {stored}")
         return versions[number][0]
 
+    def report_url(self, version_url: str) -> str:
+        """Outside the version's group, which holds nothing but Zarr."""
+        return f"{self.url}/reports/{version_url.rpartition('/')[2]}.html"
+
     def check_writable(self) -> None:
         """Refuse a place that holds other files, or on which commits are not atomic."""
         places.require_atomic(self.url)
@@ -210,6 +214,8 @@ class VersionedStore:
             assert head is not None
             if action == "remove" and version == head.current:
                 raise ConflictError(f"version {number} of {self._name} is current")
+            if action == "readmit" and self.versions()[number][1] != "reject":
+                raise StoreError(f"version {number} of {self._name} does not stand rejected")
             current = version if action in ("rollback", "promote") else head.current
             now = datetime.now(UTC)
             return Record(

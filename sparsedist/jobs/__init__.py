@@ -1,0 +1,1 @@
+"""Job files, and their three steps: ingest, train and apply."""

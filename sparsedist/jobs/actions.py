@@ -1,0 +1,95 @@
+"""What `apply` can do. An action's fields are the job's `apply.options`."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from sparsedist.arrays import Matrix
+from sparsedist.jobs.trained import Trained
+from sparsedist.storage.datasets import Dataset, open_dataset
+from sparsedist.storage.encoding import digest
+from sparsedist.storage.files import SourceFile, find_files
+from sparsedist.storage.nodes import open_node
+from sparsedist.storage.tables import write_columns
+from sparsedist.storage.versions import VersionedStore
+from sparsedist.storage.writing import write_array
+
+
+class Source:
+    """The input of `apply`: a data set or Zarr array, or else raw files. Each is listed once."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    @cached_property
+    def is_zarr(self) -> bool:
+        if VersionedStore.kind_at(self.url) or self.url.rstrip("/").endswith(".zarr"):
+            return True
+        return open_node(self.url) is not None
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return open_dataset(self.url)
+
+    @cached_property
+    def files(self) -> list[SourceFile]:
+        return find_files(self.url)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.dataset.fingerprint if self.is_zarr else digest(list(map(list, self.files)))
+
+
+class Action(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @abstractmethod
+    def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
+        """Write a file or folder to `url`, and return a few figures to report.
+
+        `url` is a new staging place with the output's own name, so its extension tells the format.
+        `trained` is None only for the actions in `WITHOUT_MODEL`, when the job names no model.
+        """
+
+
+class RowAction(Action):
+    """A method of the chain's last model, on every row: to Zarr, or to Parquet with the ids."""
+
+    method: ClassVar[str]
+    column: ClassVar[str]
+
+    def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
+        assert trained is not None
+        data = source.dataset
+        X = trained.prepare(data.X)
+        if url.lower().endswith(".parquet"):
+            ids = {"id": data.arrays["row_ids"]} if "row_ids" in data.arrays else {}
+            prepared = {"embedding": X} if len(trained.models) > 1 else {}
+            write_columns(ids | prepared | self.columns(trained.model, X), url)
+        else:
+            write_array(self.values(trained.model, X), url)
+        return {"rows": data.X.shape[0]}
+
+    def values(self, model: Any, X: Matrix) -> Matrix:
+        return getattr(model, self.method)(X)
+
+    def columns(self, model: Any, X: Matrix) -> dict[str, Matrix]:
+        return {self.column: self.values(model, X)}
+
+
+class Predict(RowAction):
+    method, column = "predict", "prediction"
+
+
+class PredictProba(RowAction):
+    method, column = "predict_proba", "probabilities"
+
+
+class Score(RowAction):
+    method, column = "score_samples", "score"
+
+
+class Transform(RowAction):
+    method, column = "transform", "embedding"

@@ -1,0 +1,127 @@
+"""Read a job file, and apply a run's overrides and date."""
+
+import copy
+import datetime as dt
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from sparsedist.arrays import map_leaves
+from sparsedist.errors import InputError
+from sparsedist.jobs.spec import Job
+from sparsedist.storage import places
+
+JobSource = str | Mapping[str, Any]
+When = dt.datetime | dt.date | str | None
+
+_MAX_BYTES = 2**20
+# YAML aliases let a small file stand for a huge job.
+_MAX_VALUES = 10**6
+
+
+def load_job(
+    source: JobSource | places.Url, overrides: Mapping[str, Any] | None = None, date: When = None
+) -> Job:
+    """A validated job, from a file's URL or from its content as a mapping.
+
+    Each override changes one setting, and may be nested or dotted: `{"train.model.tol": 0.1}`.
+    `date`, by default now, replaces `{date}`; a time is first turned into the job's time zone.
+    """
+    name = "the job" if isinstance(source, Mapping) else places.redact(source)
+    content = dict(source) if isinstance(source, Mapping) else _read(source)
+    if not isinstance(content, dict):
+        raise InputError(f"{name} must be a mapping with ingest, train or apply sections")
+    content = _unshared(content, name)
+    for path, value in _flattened(overrides or {}):
+        _assign(content, path, copy.deepcopy(value))
+    map_leaves(_refuse_credentials, content)
+    try:
+        day = _day(date, Job.model_validate(content).timezone)
+        dated = map_leaves(lambda x: x.replace("{date}", day) if isinstance(x, str) else x, content)
+        return Job.model_validate(dated)
+    except ValidationError as error:
+        raise InputError(f"{name} is not valid:\n{describe_errors(error)}") from None
+
+
+def parse_yaml(text: str | bytes, name: str) -> Any:
+    try:
+        return YAML(typ="safe").load(text)
+    except (YAMLError, RecursionError) as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or getattr(error, "reason", "it nests too deeply")
+        where = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{name}{where}: {problem}") from None
+
+
+def describe_errors(error: ValidationError, prefix: str = "") -> str:
+    messages = {"extra_forbidden": "unknown key", "missing": "missing"}
+    return "\n".join(
+        f"  {'.'.join(filter(None, [prefix, *map(str, each['loc'])])) or 'job'}: "
+        + messages.get(each["type"], each["msg"].removeprefix("Value error, "))
+        for each in error.errors()
+    )
+
+
+def _read(url: places.Url) -> Any:
+    fs, path = places.locate(url)
+    if not fs.isfile(path):
+        raise InputError(f"there is no job file at {places.redact(url)}")
+    if fs.size(path) > _MAX_BYTES:
+        raise InputError(f"{places.redact(url)} is over the limit of 1 MiB for a job file")
+    return parse_yaml(fs.cat_file(path), places.redact(url))
+
+
+def _unshared(content: dict[str, Any], name: str) -> Any:
+    """A copy in which no two keys share a value, so that an override changes one place."""
+    budget = iter(range(_MAX_VALUES))
+
+    def count(leaf: Any) -> Any:
+        next(budget)
+        return leaf
+
+    try:
+        return map_leaves(count, content)
+    except (StopIteration, RecursionError):
+        raise InputError(f"{name} expands to over {_MAX_VALUES:,} values") from None
+
+
+def _flattened(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in overrides.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _assign(content: Any, path: str, value: Any) -> None:
+    *parents, last = path.split(".")
+    try:
+        for key in parents:
+            if isinstance(content, dict) and content.get(key) is None:
+                content[key] = {}
+            content = content[int(key) if isinstance(content, list) else key]
+        content[int(last) if isinstance(content, list) else last] = value
+    except (IndexError, TypeError, ValueError):
+        hint = "; number a list's items from 0" if isinstance(content, list) else ""
+        raise InputError(f"cannot set {path}: the job has no such place{hint}") from None
+
+
+def _refuse_credentials(leaf: Any) -> None:
+    if isinstance(leaf, str) and re.search(r"://[^\s/@:]*:[^\s@]+@", leaf):
+        raise InputError(f"{places.redact(leaf)} holds a password: put it in the environment")
+
+
+def _day(date: When, zone: dt.tzinfo) -> str:
+    if isinstance(date, str):
+        try:
+            date = dt.date.fromisoformat(date)
+        except ValueError:
+            raise InputError(f"the date {date!r} must be written YYYY-MM-DD") from None
+    date = date or dt.datetime.now(dt.UTC)
+    if isinstance(date, dt.datetime):
+        date = (date.astimezone(zone) if date.tzinfo else date).date()
+    return date.isoformat()
