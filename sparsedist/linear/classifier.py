@@ -72,7 +72,7 @@ class SparseLinearClassifier(ClassifierMixin, SparseLinearModel):  # type: ignor
     def __init__(
         self,
         *,
-        solver: SolverName = "ftrl",
+        solver: SolverName = "adagrad_rda",
         loss: Literal["log_loss", "hinge"] = "log_loss",
         alpha: Alpha = "auto",
         l1_total: NonNegative | None = None,

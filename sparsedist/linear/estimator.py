@@ -18,7 +18,7 @@ from sparsedist.linear import defaults
 from sparsedist.linear.hands import Coding
 from sparsedist.linear.losses import LOSSES
 from sparsedist.linear.rules import SOLVERS, Rule, averages
-from sparsedist.linear.scaling import Scaling, measure
+from sparsedist.linear.scaling import Scaling, common_unit, measure
 from sparsedist.linear.schedule import automatic_tasks
 from sparsedist.linear.solver import Passes
 from sparsedist.linear.state import State, positives
@@ -72,7 +72,10 @@ class SparseLinearModel(Estimator):
             self._loop(rows, continues=continues) as loop,
         ):
             tasks = loop.once("tasks", lambda: self._tasks(rows))
-            found = survey(rows, classify=self._classifies, scale=self.scale_features)
+            unit = None
+            if self.scale_features:
+                unit = self.state_["scaling"]["unit"] if continues else common_unit(rows)
+            found = survey(rows, classify=self._classifies, unit=unit)
             if classes is not None:
                 found = _with_declared_classes(found, classes)
             if continues:
@@ -129,7 +132,7 @@ class SparseLinearModel(Estimator):
         if not averages(self._solver):
             eta = math.sqrt(2 / (found.weighted_rows * self._passes(found.weighted_rows))) / gamma
         tables = np.zeros(self._checked_shape(found.classes, rows.n_features))
-        return State(tables, 0.0, 0.0, coding, Scaling.none(), eta, gamma, self._fixed())
+        return State(tables, 0.0, 0.0, coding, Scaling.uniform(found.unit), eta, gamma, self._fixed())
 
     def _continued(self, found: Survey, rows: Rows) -> State:
         state = State.of(self.state_)

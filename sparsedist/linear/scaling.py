@@ -1,8 +1,9 @@
 """Put the columns on one scale, without making sparse rows dense.
 
 A column is divided by the root mean square of its non-zeros. One that is hardly ever zero is
-standardised instead, as it would otherwise be hard to tell from the intercept. A column of zeros
-and ones needs neither, so it is not even measured: one-hot data pays for no extra pass.
+standardised instead, as it would otherwise be hard to tell from the intercept. Indicators and small
+counts need neither. So a column that holds only small multiples of the data's commonest value, its
+*unit*, is divided by that and never measured: one-hot and hashed data pay for no extra pass.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from sparsedist.kernels.jit import inline, kernel
 from sparsedist.linear.staging import Transform
 
 _LEAST_CENTRED_DENSITY = 0.9
+_LARGEST_COUNT = 4
 
 
 class Moments(NamedTuple):
@@ -28,6 +30,7 @@ class Moments(NamedTuple):
 class Scaling(NamedTuple):
     """All that has been measured so far, over every call that the model has learnt from."""
 
+    unit: float
     columns: Array  # ascending; the fields below have an entry for each
     mass: Array  # the weight of the entries behind `square`
     square: Array  # the mean of (x − centre)², over the non-zeros or, if centred, all rows
@@ -35,16 +38,20 @@ class Scaling(NamedTuple):
     scale: Array  # what the column is divided by
 
     @classmethod
-    def none(cls) -> "Scaling":
-        return cls(np.empty(0, np.int32), *np.empty((4, 0)))
+    def uniform(cls, unit: float) -> "Scaling":
+        return cls(unit, np.empty(0, np.int32), *np.empty((4, 0)))
 
-    def transform(self, n_features: int) -> Transform:
-        factors = np.ones(n_features if len(self.columns) else 0)
-        factors[self.columns] = 1 / self.scale
-        centred = self.columns[self.centre != 0].astype(np.int32)
-        shifts = -self.centre[self.centre != 0] * factors[centred]
-        places = _places(centred, n_features if len(centred) else 0)
-        return Transform(factors, centred, shifts, places)
+    def transform(self) -> Transform:
+        order = np.argsort(self.centre == 0, kind="stable")
+        centred = order[: np.count_nonzero(self.centre)]
+        factors = 1 / np.append(self.scale[order], self.unit)
+        shifts = -self.centre[centred] / self.scale[centred]
+        return Transform(_places(self.columns[order]), factors, self.columns[centred], shifts)
+
+
+def common_unit(rows: Rows) -> float:
+    """The commonest magnitude among the first non-zeros."""
+    return rows.collect(_commonest, only=[0])[0]
 
 
 def measure(rows: Rows, columns: Array, old: Scaling, *, may_centre: bool) -> tuple[Scaling, Array]:
@@ -55,10 +62,10 @@ def measure(rows: Rows, columns: Array, old: Scaling, *, may_centre: bool) -> tu
     columns = np.union1d(columns, old.columns).astype(np.int32)
     if not len(columns):
         return old, np.empty(0)
-    places, total = _places(columns, rows.n_features), rows.total_weight
+    places, total = _places(columns), rows.total_weight
     mass, mean, deviation = rows.sum(_block_moments, (places, len(columns)), combine=_combine)
     old_mass, old_square, centre, old_scale = fields = np.zeros((4, len(columns)))
-    fields[:, places[old.columns]] = old[1:]
+    fields[:, places[old.columns]] = old[2:]
     if may_centre:
         dense = (mass >= _LEAST_CENTRED_DENSITY * total) & (deviation > 0)
         centre = np.where(dense, mean * mass / total, 0)
@@ -66,25 +73,36 @@ def measure(rows: Rows, columns: Array, old: Scaling, *, may_centre: bool) -> tu
     squares = old_mass * old_square + deviation + mass * (mean - centre) ** 2 + zeros * centre**2
     mass = old_mass + mass + zeros
     square = squares / np.where(mass > 0, mass, 1)
-    scale = np.sqrt(np.where(square > 0, square, 1))
+    scale = np.sqrt(np.where(square > 0, square, old.unit**2))
     # A new scale disturbs what the column has learnt, so the old one stays until it is far off.
     keep = (old_mass > 0) & (scale < 2 * old_scale) & (old_scale < 2 * scale)
     scale = np.where(keep, old_scale, scale)
-    return Scaling(columns, mass, square, centre, scale), np.where(old_mass, old_scale, 1) / scale
+    ratios = np.where(old_mass > 0, old_scale, old.unit) / scale
+    return Scaling(old.unit, columns, mass, square, centre, scale), ratios
 
 
-def columns_to_measure(block: Block) -> Array:
-    """The columns in which the block holds anything but 0 and 1."""
-    marks = np.zeros(block.X.shape[1], np.bool_)
-    if isinstance(block.X, Csr):
-        found = _mark_sparse(block.X.data, block.X.indices, marks)
-    else:
-        found = _mark_dense(block.X, marks)
-    return np.flatnonzero(marks if found else marks[:0]).astype(np.int32)
+def columns_to_measure(block: Block, unit: float) -> Array:
+    """The columns in which the block holds anything but small multiples of `unit`."""
+    marks, inverse = np.zeros(block.X.shape[1], np.bool_), block.X.dtype.type(1 / unit)
+    if not isinstance(block.X, Csr):
+        _mark_dense(block.X, inverse, marks)
+    elif not _mark_sparse(block.X.data, block.X.indices, inverse, marks):
+        return np.empty(0, np.int32)
+    return np.flatnonzero(marks).astype(np.int32)
 
 
-def _places(columns: Array, n_features: int) -> Array:
-    places = np.full(n_features, -1, np.int32)
+def _commonest(block: Block, _: None) -> float:
+    values = block.X.data if isinstance(block.X, Csr) else block.X.reshape(-1)
+    values = values[: 2**16]
+    magnitudes, counts = np.unique(np.abs(values[values != 0][:4096]), return_counts=True)
+    # Its inverse must not overflow.
+    usable = len(counts) and magnitudes[counts.argmax()] > np.finfo(values.dtype).tiny
+    return float(magnitudes[counts.argmax()]) if usable else 1.0
+
+
+def _places(columns: Array) -> Array:
+    """Each column's place in `columns`, or else their number. It ends just past the last one."""
+    places = np.full(columns.max(initial=-1) + 2, len(columns), np.uint32)
     places[columns] = np.arange(len(columns))
     return places
 
@@ -113,39 +131,40 @@ def _combine(parts: list[Moments]) -> Moments:
 
 
 @inline
-def _is_odd(value: float) -> bool:
-    return (value != 0) & (value != 1)
+def _is_odd(multiple: float) -> bool:
+    """Whether a value is no small whole number. float32 constants keep float32 loops narrow."""
+    nearest = min(np.rint(abs(multiple)), np.float32(_LARGEST_COUNT))
+    return bool(abs(abs(multiple) - nearest) > np.float32(1e-5) * nearest)
 
 
 @kernel
-def _mark_sparse(values: Array, indices: Array, marks: Array) -> bool:
+def _mark_sparse(values: Array, indices: Array, inverse: float, marks: Array) -> bool:
     found = False
-    for start in range(0, len(values), 256):
+    for start in range(0, len(values), 1024):
         # Testing a stretch as a whole vectorises, and most stretches need no more.
-        stretch, odd = values[start : start + 256], False
+        stretch, columns, odd = values[start : start + 1024], indices[start : start + 1024], False
         for i in range(len(stretch)):
-            odd |= _is_odd(stretch[i])
+            odd |= _is_odd(stretch[i] * inverse)
         if odd:
             found = True
             for i in range(len(stretch)):
-                if _is_odd(stretch[i]):
-                    marks[indices[start + i]] = True
+                if _is_odd(stretch[i] * inverse):
+                    marks[np.uint32(columns[i])] = True
     return found
 
 
 @kernel
-def _mark_dense(X: Array, marks: Array) -> bool:
+def _mark_dense(X: Array, inverse: float, marks: Array) -> None:
     for row in range(X.shape[0]):
         for column in range(X.shape[1]):
-            marks[column] |= _is_odd(X[row, column])
-    return True
+            marks[column] |= _is_odd(X[row, column] * inverse)
 
 
 @inline
-def _add(sums: Array, place: int, value: float, weight: float) -> None:
+def _add(sums: Array, places: Array, column: int, value: float, weight: float) -> None:
     """Sums are taken about the column's first value, so that a large mean cancels nothing."""
-    if place >= 0 and value != 0:
-        own = sums[np.uint32(place)]
+    if column < len(places) and places[column] < len(sums) and value != 0:
+        own = sums[places[column]]
         if own[0] == 0:
             own[1] = value
         gap = value - own[1]
@@ -160,11 +179,11 @@ def _sum_sparse(
 ) -> None:
     for row in range(len(weights)):
         for i in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
-            _add(sums, places[np.uint32(indices[i])], values[i], weights[row])
+            _add(sums, places, np.uint32(indices[i]), values[i], weights[row])
 
 
 @kernel
 def _sum_dense(X: Array, weights: Array, places: Array, sums: Array) -> None:
     for row in range(len(weights)):
         for column in range(X.shape[1]):
-            _add(sums, places[column], X[row, column], weights[row])
+            _add(sums, places, column, X[row, column], weights[row])

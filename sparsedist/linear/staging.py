@@ -6,23 +6,25 @@ import numpy as np
 
 from sparsedist.arrays import Array
 from sparsedist.kernels.jit import inline
-from sparsedist.kernels.simd import prefetch, splat, store
-from sparsedist.linear.intrinsics import pointer, prefetch_address
+from sparsedist.kernels.simd import convert, lanes, load_first, prefetch, splat, store
+from sparsedist.linear.intrinsics import array_at, prefetch_address
 
 # A row by reference, so that rows of many blocks can be shuffled together without being copied.
 # `columns` is 0 for a dense row. Whoever holds these must keep the blocks alive.
 ROW = np.dtype(
     [("values", "i8"), ("columns", "i8"), ("length", "i8"), ("target", "f8"), ("weight", "f8")]
 )
+# Staging writes whole vectors, and so up to this many entries beyond a row's end.
+SLACK = 16
 
 
 class Transform(NamedTuple):
-    """x̃ⱼ = xⱼ·factorⱼ + shiftⱼ, where only the `centred` columns have a shift."""
+    """x̃ = x·factor + shift. Each column has a *kind*, and only the first c kinds have a shift."""
 
-    factors: Array  # (d,), or empty if all are 1
-    centred: Array  # (c,) column numbers
+    kinds: Array  # by column; all columns beyond its end are of the same kind as its last entry
+    factors: Array  # by kind
+    centred: Array  # (c,) the column of each kind that has a shift
     shifts: Array  # (c,)
-    places: Array  # (d,) a column's place in `centred` or −1; empty if c = 0
 
 
 @inline
@@ -41,41 +43,56 @@ def stage(
     row: Any, single: bool, transform: Transform, table: Array, columns: Array, values: Array
 ) -> int:
     """Write a row's transformed entries, then a vector of zeros, and return how many there are."""
+    first, length = len(transform.centred), row.length
+    factor = transform.factors[0] if len(transform.factors) == 1 else 1.0
     if single:
-        count = _stage(row, pointer(row.values, np.float32), transform, table, columns, values)
+        _copy_values(array_at(row.values, length, np.float32), factor, values, first)
     else:
-        count = _stage(row, pointer(row.values, np.float64), transform, table, columns, values)
+        _copy_values(array_at(row.values, length, np.float64), factor, values, first)
+    if row.columns:
+        given = array_at(row.columns, length, np.uint32)
+        for j in range(0, length, lanes(columns)):
+            store(columns, first + j, load_first(given, j, length - j))
+        for j in range(length):
+            prefetch(table, 2 * np.int64(given[j]))
+        count: int = first + length
+    else:
+        count = _drop_zeros(columns, values, first, length)
+    if len(transform.factors) > 1:
+        count = _transform(transform, columns, values, count)
     store(values, count, splat(values, 0.0))
     return count
 
 
 @inline
-def _stage(
-    row: Any, given: Any, transform: Transform, table: Array, columns: Array, values: Array
-) -> int:
-    indices, factors = pointer(row.columns, np.uint32), transform.factors
-    length: int = row.length
-    if row.columns and not len(transform.centred):
-        for j in range(length):
-            columns[j], values[j] = indices[j], given[j]
-        for j in range(length):
-            prefetch(table, 2 * np.int64(indices[j]))
-        if len(factors):
-            for j in range(length):
-                values[j] *= factors[indices[j]]
-        return length
-    # A centred column is non-zero even where the row has no entry, so these always come first.
-    n_centred = len(transform.centred)
-    for j in range(n_centred):
-        columns[j], values[j] = transform.centred[j], transform.shifts[j]
-    count = np.uint64(n_centred)
-    for j in range(length):
-        column = indices[j] if row.columns else np.uint32(j)
-        value = given[j] * factors[column] if len(factors) else np.float64(given[j])
-        if n_centred and transform.places[column] >= 0:
-            values[np.uint32(transform.places[column])] += value
-        else:
-            prefetch(table, 2 * np.int64(column))
-            columns[count], values[count] = column, value
-            count += np.uint64(value != 0)
-    return np.int64(count)  # type: ignore[return-value]
+def _copy_values(given: Array, factor: float, values: Array, first: int) -> None:
+    for j in range(0, len(given), lanes(given)):
+        store(values, first + j, convert(load_first(given, j, len(given) - j), values) * factor)
+
+
+@inline
+def _drop_zeros(columns: Array, values: Array, first: int, length: int) -> int:
+    end = np.uint64(first)
+    for column in range(length):
+        value = values[np.uint64(first + column)]
+        # Always writing, and advancing or not, avoids a branch that cannot be predicted.
+        columns[end], values[end] = column, value
+        end += np.uint64(value != 0)
+    return int(np.int64(end))
+
+
+@inline
+def _transform(transform: Transform, columns: Array, values: Array, count: int) -> int:
+    """A centred column is non-zero even where the row has no entry: these fill the first places."""
+    kinds, factors, centred, shifts = transform
+    for kind in range(len(centred)):
+        columns[kind], values[kind] = centred[kind], shifts[kind]
+    first = end = np.uint64(len(centred))
+    for j in range(first, np.uint64(count)):
+        column = columns[j]
+        kind = np.uint64(kinds[min(np.uint64(column), np.uint64(len(kinds) - 1))])
+        value = values[j] * factors[kind]
+        columns[end], values[end] = column, 0.0
+        values[kind if kind < first else end] += value
+        end += np.uint64(kind >= first)
+    return int(np.int64(end))

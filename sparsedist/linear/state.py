@@ -58,10 +58,10 @@ class State(NamedTuple):
         """The weights, (vectors, d), and intercepts, (vectors,), in the user's units."""
         weights = scaled_weights(self.tables, rules, self.t)
         coef, scaling, coding = weights[:, :-1], self.scaling, self.coding
-        coef[:, scaling.columns] /= scaling.scale
-        intercept = weights[:, -1] - coef[:, scaling.columns] @ scaling.centre
-        if coding.spread != 1:
-            coef *= coding.spread
+        measured = coef[:, scaling.columns] / scaling.scale
+        intercept = weights[:, -1] - measured @ scaling.centre
+        coef *= coding.spread / scaling.unit
+        coef[:, scaling.columns] = measured * coding.spread
         coef += 0.0  # no negative zeros
         return coef, intercept * coding.spread + coding.centre
 

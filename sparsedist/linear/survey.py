@@ -27,7 +27,8 @@ class Survey(NamedTuple):
     entries_per_row: float
     square_per_row: float  # the mean of ‖x‖²
     blocks_alike: bool
-    measured: Array  # the columns that hold anything but 0 and 1
+    unit: float
+    measured: Array  # the columns that need a scale of their own
 
 
 class _Spread(NamedTuple):
@@ -49,9 +50,10 @@ class _Look(NamedTuple):
     measured: Array
 
 
-def survey(rows: Rows, *, classify: bool, scale: bool) -> Survey:
+def survey(rows: Rows, *, classify: bool, unit: float | None) -> Survey:
+    """Look at every block. Give the `unit` of the features if they are to be scaled."""
     sample_rows = max(_SAMPLE_ROWS // rows.n_blocks, _LEAST_BLOCK_SAMPLE)
-    looks = [look for look in rows.collect(_look, (classify, scale, sample_rows)) if look]
+    looks = [look for look in rows.collect(_look, (classify, unit, sample_rows)) if look]
     shares = np.array([look.weight for look in looks]) / rows.total_weight
     classes, targets = None, [look.target for look in looks]
     if classify:
@@ -68,6 +70,7 @@ def survey(rows: Rows, *, classify: bool, scale: bool) -> Survey:
         float(shares @ [look.entries_per_row for look in looks]),
         float(shares @ [look.square_per_row for look in looks]),
         max(target_explained, sketch_explained) < _MOST_EXPLAINED,
+        unit or 1.0,
         np.unique(np.concatenate([look.measured for look in looks])),
     )
 
@@ -75,7 +78,9 @@ def survey(rows: Rows, *, classify: bool, scale: bool) -> Survey:
 def checked_classes(labels: Array) -> Array:
     """The distinct labels in order, if they can be classes."""
     try:
-        classes = np.unique(labels)
+        # Asking for counts makes NumPy sort, which for numbers is much faster than its hashing.
+        numeric = labels.dtype.kind in "biuf"
+        classes = np.unique_counts(labels).values if numeric else np.unique(labels)
     except TypeError:
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
         raise InputError(f"Unknown label type: y mixes {kinds}; is a label missing?") from None
@@ -91,8 +96,8 @@ def checked_classes(labels: Array) -> Array:
     return classes
 
 
-def _look(block: Block, options: tuple[bool, bool, int]) -> _Look | None:
-    classify, scale, sample_rows = options
+def _look(block: Block, options: tuple[bool, float | None, int]) -> _Look | None:
+    classify, unit, sample_rows = options
     assert block.y is not None
     y, weight, n_rows = block.y, block.weight, len(block.y)
     if (total := n_rows if weight is None else float(weight.sum())) == 0:
@@ -122,7 +127,7 @@ def _look(block: Block, options: tuple[bool, bool, int]) -> _Look | None:
         _Spread(sketch.mean(axis=0), sketch.var(axis=0)),
         np.count_nonzero(values) / len(sketch),
         float(values @ values) / len(sketch),
-        columns_to_measure(block) if scale else np.empty(0, np.int32),
+        np.empty(0, np.int32) if unit is None else columns_to_measure(block, unit),
     )
 
 
