@@ -1,0 +1,116 @@
+"""The accelerated schedule: over-relaxed least-squares steps with momentum, on random batches.
+
+Codes start with a quarter of their atoms and grow. The step then holds until the held-out error
+levels off, and finally falls to zero, which averages out the noise of the batches.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsedist.arrays import Array
+from sparsedist.dictionary.learning import Encoder, Plateau, Settings, State
+from sparsedist.dictionary.pool import Lane, Pool
+from sparsedist.dictionary.statistics import Statistics, Totals, gather, merge
+from sparsedist.dictionary.update import (
+    atom_energies,
+    damping_for,
+    least_squares_step,
+    normalised,
+    replace_weak_atoms,
+)
+from sparsedist.engine import FitLoop, Outcome, Step, add
+
+# An iteration is one graph of this many rounds, so a cluster waits for the driver less often.
+ROUNDS = 5
+_RAMP_ITERATIONS = 2
+_COOLING_ITERATIONS = 2
+_ITERATIONS_A_DRAW = 10
+_RELAXATION, _MOMENTUM = 1.8, 0.5
+# A plateau must last for this many signals a round, or for this many iterations.
+_PATIENCE_ROWS, _MOST_PATIENCE = 16384, 8
+_LANE_SECONDS, _MOST_LANES = 0.05, 64
+
+
+class _Round(NamedTuple):
+    sparsity: float  # as a share of the full one
+    momentum: bool
+    step: float
+    replaces: bool
+
+
+def lane_count(settings: Settings, shape: tuple[int, int], row_length: int) -> int:
+    """How many tasks a batch is worth."""
+    seconds = settings.batch_size * row_length * settings.encoder.seconds_per_entry(shape)
+    return int(np.clip(2 * (seconds // (2 * _LANE_SECONDS)), 2, _MOST_LANES))
+
+
+def learn_accelerated(
+    name: str, pool: Pool, loop: FitLoop, settings: Settings, start: Callable[[], Array], cold: bool
+) -> Outcome[State]:
+    """From `start()`, which needs no ramp unless it is a `cold` guess."""
+    ramp = min(_RAMP_ITERATIONS, settings.max_iter // 2) * cold
+    cooling = min(_COOLING_ITERATIONS, settings.max_iter - ramp)
+    share = pool.share_for(settings.batch_size)
+    patience = min(-(-_PATIENCE_ROWS // min(settings.batch_size, pool.n_rows)), _MOST_PATIENCE)
+
+    def schedule(number: int, last: int) -> _Round:
+        step = min(1, (last * ROUNDS - number) / (cooling * ROUNDS + 1))
+        sparsity = min(1, 0.25 + 0.75 * number / (ramp * ROUNDS)) if ramp else 1
+        replaces = settings.replace_atoms and number % ROUNDS == 0 and step == 1 and sparsity == 1
+        return _Round(sparsity, number >= 2, step, replaces)
+
+    def iterate(state: State, done: int) -> Step[State]:
+        graph, lanes = pool.rows.graph(), pool.lanes(done // _ITERATIONS_A_DRAW)
+        shared, current = graph.value(settings), graph.value(state._replace(plateau=Plateau()))
+        for number in range(done * ROUNDS, (done + 1) * ROUNDS):
+            plan = schedule(number, state.last or settings.max_iter)
+            encoder = settings.encoder.thinned(plan.sparsity)
+            parts = [
+                graph.call(_study, lane, current, encoder, share, pool.seed(name, number, i))
+                for i, lane in enumerate(lanes)
+            ]
+            parts = parts if len(parts) <= 8 else [graph.combine(parts, merge)]
+            current = graph.call(_advance, current, parts, shared, plan)
+        tests = [
+            graph.call(_test, lane, current, settings.encoder, pool.holds_out) for lane in lanes
+        ]
+        (moved, *results), _ = graph.run(fetch=[current, *tests])
+        totals = add(results)
+        state = moved._replace(plateau=state.plateau.after(totals, moved.atoms, settings))
+        if state.last is None and done >= ramp and state.plateau.length >= patience:
+            state = state._replace(last=min(done + 1 + cooling, settings.max_iter))
+        metrics = totals.metrics("held_out_" * pool.holds_out)
+        is_last = done + 1 == (state.last or settings.max_iter)
+        return Step(state.at_its_best() if is_last else state, metrics, done + 1 == state.last)
+
+    return loop.iterate(name, lambda: State.at(start()), iterate, settings.max_iter)
+
+
+def _study(lane: Lane, state: State, encoder: Encoder, share: float, seed: int) -> Statistics:
+    batch = lane.batch(share, seed)
+    return gather(batch, encoder.encode(batch, state.atoms), state.atoms)
+
+
+def _test(lane: Lane, state: State, encoder: Encoder, holds_out: bool) -> Totals:
+    runs = lane.held_out if holds_out else lane.training
+    X = runs.reshape(-1, runs.shape[2])
+    return gather(X, encoder.encode(X, state.atoms), state.atoms).totals
+
+
+def _advance(state: State, parts: list[Statistics], settings: Settings, plan: _Round) -> State:
+    statistics, structure = merge(parts), settings.structure
+    energies = atom_energies(statistics, len(state.atoms))
+    velocity = least_squares_step(statistics, len(energies), structure, damping_for(energies))
+    if plan.momentum:
+        velocity = _MOMENTUM * state.velocity + _RELAXATION * velocity
+    atoms = normalised(state.atoms + plan.step * velocity, structure)
+    # Motion along an atom only changes its length.
+    velocity = velocity - np.einsum("kj,kj->k", velocity, atoms)[:, None] * atoms
+    if plan.replaces:
+        atoms, before = replace_weak_atoms(atoms, statistics, structure), atoms
+        velocity[(atoms != before).any(axis=1)] = 0
+    return state._replace(
+        atoms=atoms, velocity=velocity, energies=energies / statistics.totals.n_rows
+    )

@@ -1,0 +1,1 @@
+"""The sparse coders, each for a block of signals in memory."""

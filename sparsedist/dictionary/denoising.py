@@ -1,0 +1,234 @@
+"""`denoise`: code every patch down to the noise level, and average (Elad and Aharon, 2006)."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy.special import chdtri
+from sklearn.exceptions import ConvergenceWarning
+
+from sparsedist.arrays import Array, Matrix, read_only
+from sparsedist.dictionary.atoms import as_atoms, check_sizes, cosine_atoms, unit_rows
+from sparsedist.dictionary.coding import Coding
+from sparsedist.dictionary.estimator import DictionaryLearning
+from sparsedist.dictionary.local import compute_here
+from sparsedist.dictionary.noise import noise_level
+from sparsedist.dictionary.patches import add_patches, cut_patches
+from sparsedist.engine import is_lazy
+from sparsedist.engine.inputs import as_array
+from sparsedist.errors import InputError
+from sparsedist.parameters import NonNegative, Seed, check_parameters, draw_seed
+
+_SIDE = 8
+_MAX_CHANNELS = 16
+_TILE_SIDE = 256
+_MOST_TILES = 4096
+_SAMPLE_ENTRIES = 2**23
+_STRIP_PATCHES = 16384
+# A residual counts as noise unless pure noise exceeds it only this rarely.
+_FALSE_ALARMS = 0.12
+_ITERATIONS = 6
+# The noisy image is averaged in too, as if it were this many patches.
+_NOISY_WEIGHT = 0.5
+
+
+class Denoised(NamedTuple):
+    image: Matrix
+    sigma: float
+
+
+class _Plan(NamedTuple):
+    """In units of the noise level, so that none of the image's own can overflow float32."""
+
+    atoms: Array
+    side: int
+    coding: Coding
+    sigma: float
+
+
+def denoise(
+    image: Any,
+    *,
+    sigma: NonNegative | None = None,
+    dictionary: Any = None,
+    random_state: Seed = None,
+) -> Matrix:
+    """The image without its white noise, in the same shape and dtype; lazy if it is Dask or Zarr.
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, channels), of any size. A lazy one is read once now, for a sample of
+        its patches, unless `sigma` and `dictionary` are both given.
+    sigma : The noise's standard deviation, in the image's units. By default it is estimated.
+    dictionary : A fitted `DictionaryLearning` or its atoms: square patches, flattened or not, grey
+        or with the image's channels. By default one is learnt from the noisy image.
+    """
+    check_parameters(denoise, locals())
+    return remove_noise(image, sigma, dictionary, draw_seed(random_state)).image
+
+
+def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) -> Denoised:
+    """As `denoise`, with the noise level that was used."""
+    image = _as_image(image)
+    planes, lazy = image if image.ndim == 3 else image[:, :, None], is_lazy(image)
+    atoms = None if dictionary is None else _patch_atoms(dictionary, planes.shape[2])
+    side = min(_SIDE, *planes.shape[:2]) if atoms is None else atoms.shape[1]
+    if min(planes.shape[:2]) < max(2, side):
+        raise InputError(f"an image of shape {image.shape} is smaller than a patch")
+    tiles = _tiled(planes, side)
+    if sigma is None or atoms is None:
+        sample, unit = _sample(tiles, side, seed, dask.compute if lazy else compute_here)
+        sigma = noise_level(sample, planes.shape[2]) * unit if sigma is None else sigma
+    if sigma == 0:
+        return Denoised(image.copy(), 0.0)
+    if atoms is None:
+        atoms = _learn(sample * np.float32(unit / sigma), side, seed)
+    flat = atoms.reshape(len(atoms), -1).astype(np.float32)
+    plan = _Plan(flat, side, _coding(flat.shape, side), float(sigma))
+    depth = {0: side - 1, 1: side - 1, 2: 0}
+    options = {"depth": depth, "boundary": "none", "meta": tiles._meta}
+    clean = tiles.map_overlap(_denoise_tile, plan=dask.delayed(plan, traverse=False), **options)
+    clean = clean if image.ndim == 3 else clean[:, :, 0]
+    return Denoised(clean if lazy else compute_here(clean)[0], float(sigma))
+
+
+def _as_image(image: Any) -> Matrix:
+    image = as_array(image)
+    image = image if is_lazy(image) else np.asanyarray(image)
+    if image.ndim not in (2, 3) or not 1 <= math.prod(image.shape[2:]) <= _MAX_CHANNELS:
+        raise InputError(
+            f"an image has shape (height, width) or (height, width, up to {_MAX_CHANNELS} "
+            f"channels), not {image.shape}"
+        )
+    if image.dtype.kind not in "iuf":
+        raise InputError(f"an image must hold real numbers, not {image.dtype}")
+    return image
+
+
+def _patch_atoms(dictionary: Any, n_channels: int) -> Array:
+    """(K, side, side, 1 or channels), without the means that the patches lose too."""
+    given = np.asarray(getattr(dictionary, "components_", dictionary))
+    atoms = unit_rows(
+        as_atoms(given.reshape(len(given), -1) if given.ndim > 2 else given, "dictionary")
+    )
+    check_sizes(len(atoms), None)
+    sides = {depth: math.isqrt(atoms.shape[1] // depth) for depth in (1, n_channels)}
+    shapes = [(side, side, depth) for depth, side in sides.items()]
+    shapes = [shape for shape in shapes if math.prod(shape) == atoms.shape[1]]
+    if given.ndim > 2:
+        shapes = [shape for shape in shapes if shape == (*given.shape[1:], 1)[:3]]
+    if len(shapes) > 1:
+        raise InputError(f"the atoms could have shape {shapes[0]} or {shapes[1]}: reshape them")
+    if shapes:
+        return _without_means(atoms.reshape(-1, *shapes[0]))
+    raise InputError(
+        f"atoms of shape {given.shape[1:]} are not square patches, "
+        f"either grey or with the image's {n_channels} channel(s)"
+    )
+
+
+def _without_means(atoms: Array) -> Array:
+    atoms = atoms - atoms.mean(axis=(1, 2), keepdims=True)
+    varied: Array = atoms[np.square(atoms).sum(axis=(1, 2, 3)) > 1e-8]
+    if not len(varied):
+        raise InputError("every atom of the dictionary is constant")
+    return varied
+
+
+def _coding(shape: tuple[int, ...], side: int) -> Coding:
+    freedom = shape[1] - shape[1] // side**2
+    return Coding.of("ormp", None, float(chdtri(freedom, _FALSE_ALARMS)), shape)
+
+
+def _tiled(image: Matrix, side: int) -> Matrix:
+    """Checked tiles that depend on the image's shape alone, so its chunks change nothing."""
+    size = max(_TILE_SIDE, 2 * side, math.isqrt(math.prod(image.shape[:2]) // _MOST_TILES))
+    edges = (np.linspace(0, n, -(-n // size) + 1).astype(int) for n in image.shape[:2])
+    chunks = (*(tuple(np.diff(each).tolist()) for each in edges), -1)
+    tiles = image.rechunk(chunks) if is_lazy(image) else da.from_array(image, chunks, name=False)
+    return tiles.map_blocks(_checked, meta=np.empty((0, 0, 0), image.dtype))
+
+
+def _checked(tile: Array, block_info: Any = None) -> Array:
+    if (bad := np.ma.filled(~np.isfinite(tile), True)).any():
+        corner = [start for start, _ in block_info[0]["array-location"]]
+        row, column, _ = np.argwhere(bad)[0] + corner
+        raise InputError(f"the image has NaN, infinity or a gap at row {row}, column {column}")
+    return np.asarray(tile)
+
+
+def _sample(
+    tiles: Matrix, side: int, seed: int, compute: Callable[..., Any]
+) -> tuple[Array, float]:
+    """Random patches from every tile, and the unit in which they are given."""
+    count = -(-_SAMPLE_ENTRIES // (side * side * tiles.shape[2] * tiles.npartitions))
+    parts = compute(
+        *(
+            dask.delayed(_sample_tile)(tile, side, count, (seed, i))
+            for i, tile in enumerate(tiles.to_delayed().ravel())
+        ),
+    )
+    unit = max(own for _, own in parts) or 1.0
+    return np.concatenate([patches * np.float32(own / unit) for patches, own in parts]), unit
+
+
+def _sample_tile(tile: Array, side: int, count: int, seed: tuple[int, int]) -> tuple[Array, float]:
+    corners, values = _corners(tile, side), tile.astype(np.float64, order="C")
+    chosen = np.random.default_rng(seed).permutation(len(corners))[:count]
+    unit = float(np.ptp(values))
+    return cut_patches(values / (unit or 1), side, corners[np.sort(chosen)])[0], unit
+
+
+def _corners(tile: Array, side: int) -> Array:
+    grid = np.indices((tile.shape[0] - side + 1, tile.shape[1] - side + 1))
+    return grid.reshape(2, -1).T.copy()
+
+
+def _learn(patches: Array, side: int, seed: int) -> Array:
+    """Atoms for patches whose noise has variance one, starting from cosines in grey."""
+    n_channels = patches.shape[1] // side**2
+    grey = _without_means(cosine_atoms(side).reshape(-1, side, side, 1))
+    # Colour varies more slowly than brightness, so it gets the smoothest cosines only.
+    smooth = grey[np.argsort(np.square(np.gradient(grey, axis=(1, 2))).sum((0, 2, 3, 4)))[:32]]
+    hues = np.linalg.qr(np.vander(np.linspace(-1, 1, n_channels), increasing=True))[0].T
+    atoms = np.concatenate([grey * hues[0], *(smooth * hue for hue in hues[1:])])
+    atoms = atoms.reshape(len(atoms), -1)
+    max_error = _coding(atoms.shape, side).max_error
+    patches = patches[np.einsum("ij,ij->i", patches, patches) > max_error]
+    if len(patches) < 4 * len(atoms):
+        return atoms
+    model = DictionaryLearning(
+        max_error=max_error, dict_init=atoms, max_iter=_ITERATIONS, random_state=seed
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return model.fit(patches).components_
+
+
+def _denoise_tile(tile: Array, plan: _Plan) -> Array:
+    values = tile.astype(np.float64, order="C") / plan.sigma
+    if plan.atoms.shape[1] == plan.side**2:
+        planes = np.split(values, tile.shape[2], axis=2)
+        clean = np.concatenate([_average(plane.copy(), plan) for plane in planes], axis=2)
+    else:
+        clean = _average(values, plan)
+    clean *= plan.sigma
+    if tile.dtype.kind != "f":
+        limits = np.iinfo(tile.dtype)
+        clean = np.clip(np.rint(clean), limits.min, limits.max)
+    return clean.astype(tile.dtype)
+
+
+def _average(image: Array, plan: _Plan) -> Array:
+    """Each pixel sums its patches in one order in any tile, so tiles meet without a seam."""
+    sums, weights = _NOISY_WEIGHT * image, np.full(image.shape[:2], _NOISY_WEIGHT)
+    corners = _corners(image, plan.side)
+    for strip in np.array_split(corners, -(-len(corners) // _STRIP_PATCHES)):
+        patches, means = cut_patches(image, plan.side, strip)
+        codes = plan.coding.encode(patches, plan.atoms)
+        add_patches(*read_only((codes, plan.atoms)), means, strip, sums, weights)
+    return np.asarray(sums / weights[:, :, None])
