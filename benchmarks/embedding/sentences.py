@@ -3,7 +3,6 @@
 `python -m benchmarks.embedding.sentences` makes them ahead of time; it resumes where it stopped.
 """
 
-import ast
 import re
 import sysconfig
 from collections.abc import Iterator
@@ -17,11 +16,11 @@ from benchmarks.harness import SHARED_DATA
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _PACKAGES = "sklearn", "scipy", "numpy", "pandas", "matplotlib", "dask", "distributed", "xarray"
 _CACHE = Path.home() / ".cache" / "sparsedist-benchmarks" / "sentences"
-_COUNT, _PIECE, _BATCH = 50_000, 5000, 50
+_COUNT, _PIECE, _BATCH = 40_000, 2500, 50
 
 
 def embeddings() -> np.ndarray:
-    """(50,000, 384) unit rows."""
+    """(40,000, 384) unit rows."""
     paths = [_CACHE / f"{start}.npy" for start in range(0, _COUNT, _PIECE)]
     if not all(path.exists() for path in paths):
         _CACHE.mkdir(parents=True, exist_ok=True)
@@ -45,9 +44,9 @@ def _sentences() -> Iterator[str]:
     yield from (line.split(maxsplit=1)[1] for line in messages.splitlines())
     for package in _PACKAGES:
         for path in sorted(Path(sysconfig.get_path("purelib"), package).rglob("*.py")):
-            for node in ast.walk(ast.parse(path.read_bytes())):
-                if isinstance(node, ast.FunctionDef | ast.ClassDef):
-                    text = " ".join((ast.get_docstring(node) or "").split())
+            if "tests" not in path.parts:
+                for docstring in path.read_text().split('"""')[1::2]:
+                    text = " ".join(docstring.split())
                     yield from re.findall(r"[A-Z][a-z]+ [\w ,'`()-]{15,140}\.", text)
 
 
@@ -56,8 +55,7 @@ def _embed(sentences: list[str]) -> np.ndarray:
     from onnxruntime import InferenceSession, SessionOptions
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json")).compile()
     options = SessionOptions()
     options.intra_op_num_threads = 1
     model = InferenceSession(hf_hub_download(_MODEL, "onnx/model.onnx"), options)
@@ -66,6 +64,7 @@ def _embed(sentences: list[str]) -> np.ndarray:
     for start in range(0, len(sentences), _BATCH):
         encoded = tokenizer.encode_batch(sentences[start : start + _BATCH])
         ids, mask = np.array([[each.ids, each.attention_mask] for each in encoded]).swapaxes(0, 1)
+        ids, mask = ids[:, mask.any(axis=0)], mask[:, mask.any(axis=0)]
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         pooled.append((model.run(None, inputs)[0] * mask[..., None]).sum(axis=1))
     X = np.concatenate(pooled).astype(np.float32)

@@ -1,7 +1,6 @@
 """The inner loop: compare queries with the points of the cells that they reach.
 
-Pairs are screened by ‖q‖² + ‖y‖² − 2 q·y in float32, with both centred on the cell and a margin for
-rounding. The few that pass are measured again from their differences, so that a distance does not
+The few pairs that pass the screen are measured from their differences, so that a distance does not
 depend on the cell, the part or the direction in which it was found.
 """
 
@@ -12,26 +11,34 @@ import numpy as np
 from sparsedist.arrays import Array, read_only
 from sparsedist.embedding.cells import Cells
 from sparsedist.embedding.districts import Queries
+from sparsedist.embedding.screen import (
+    BATCH_ROWS,
+    SLAB_ROWS,
+    Screen,
+    distance_limit,
+    fill_slab,
+    round_rows,
+    score_limit,
+    score_panel,
+)
 from sparsedist.kernels.jit import inline, kernel
-from sparsedist.kernels.products import four_products
 from sparsedist.kernels.simd import (
-    Vector,
-    aligned_zeros,
     bits,
-    lane_count,
     lanes,
     load_first,
     load_wide,
     lowest_bit,
+    minimum,
+    prefetch,
+    smallest,
     splat,
+    splat_wide,
     store,
     total,
+    where,
     wide_lanes,
 )
 from sparsedist.kernels.topk import offer
-
-_SLAB_ROWS = 1024  # the points that are transposed at a time
-_BATCH_ROWS = 32  # the queries that stay in the first-level cache beside one panel
 
 
 class Table(NamedTuple):
@@ -39,29 +46,6 @@ class Table(NamedTuple):
 
     squared: Array
     keys: Array
-
-
-class Scratch(NamedTuple):
-    panels: Array  # (panels, d, lanes): a slab of centred points
-    halves: Array  # ‖y‖²/2 of each, less the margin
-    batch: Array  # (queries, d): centred queries
-    norms: Array  # ‖q‖² of each, less the margin
-    limits: Array  # a pair passes if ‖y‖²/2 − q·y is at most this
-    scores: Array
-    margin: float
-
-    @classmethod
-    def for_width(cls, n_features: int) -> "Scratch":
-        width = lane_count(np.float32, wide=True)
-        shapes = (
-            (_SLAB_ROWS // width, n_features, width),
-            (_SLAB_ROWS,),
-            (_BATCH_ROWS, n_features),
-            *[(_BATCH_ROWS,)] * 2,
-            (4, width),
-        )
-        margin = (n_features + 16) * float(np.finfo(np.float32).eps)
-        return cls._make([*(aligned_zeros(shape, np.float32) for shape in shapes), margin])
 
 
 def scan(
@@ -72,43 +56,44 @@ def scan(
     gaps: Array,
     reach: float,
     table: Table,
-    scratch: Scratch,
+    screen: Screen,
 ) -> None:
     """Offer query `rows[i]` the points of each cell c with `gaps[c, i]` < `reach` × its bound."""
-    inputs = points.X, points.keys, cells.starts, cells.centres, queries.X, queries.keys, rows, gaps
-    _scan(*read_only(inputs), reach, table, scratch)
+    _scan(*read_only((points, cells, queries, rows, gaps)), reach, table, screen)
 
 
 @kernel
 def _scan(
-    X: Array,
-    keys: Array,
-    starts: Array,
-    centres: Array,
-    Q: Array,
-    query_keys: Array,
+    points: Queries,
+    cells: Cells,
+    queries: Queries,
     rows: Array,
     gaps: Array,
     reach: float,
     table: Table,
-    scratch: Scratch,
+    screen: Screen,
 ) -> None:
-    chosen, reaches = np.empty(len(rows) + 1, np.int64), np.empty(len(rows), X.dtype)
+    chosen, chosen_rows = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    reaches = np.empty(len(rows), gaps.dtype)
     for i in range(len(rows)):
         reaches[i] = reach * np.sqrt(table.squared[rows[i], -1])
-    for cell in range(len(centres)):
-        for start in range(starts[cell], starts[cell + 1], _SLAB_ROWS):
+    for cell in range(len(cells.centres)):
+        for start in range(cells.starts[cell], cells.starts[cell + 1], SLAB_ROWS):
             count = _choose(gaps, cell, reaches, chosen)
             if count == 0:
                 break
-            stop = min(start + _SLAB_ROWS, starts[cell + 1])
-            _fill_slab(X, start, stop, centres, cell, scratch)
-            for first in range(0, count, _BATCH_ROWS):
-                batch = chosen[first : min(first + _BATCH_ROWS, count)]
-                _fill_batch(Q, rows, batch, centres, cell, table, scratch)
-                _compare(X, keys, start, stop, Q, query_keys, rows, batch, table, scratch)
-                for i in batch:
-                    reaches[i] = reach * np.sqrt(table.squared[rows[i], -1])
+            size = min(SLAB_ROWS, cells.starts[cell + 1] - start)
+            fill_slab(points.X, start, start + size, cells.centres[cell], screen)
+            for at in range(count):
+                chosen_rows[at] = rows[chosen[at]]
+            for first in range(0, count, BATCH_ROWS):
+                batch = chosen_rows[first : min(first + BATCH_ROWS, count)]
+                round_rows(queries.X, batch, cells.centres[cell], screen.queries)
+                if table.squared[batch[0], -1] == np.inf:
+                    _first_bounds(batch, size, cells.radii[cell], table, screen)
+                _compare(points, start, size, queries, batch, table, screen)
+                for b in range(len(batch)):
+                    reaches[chosen[first + b]] = reach * np.sqrt(table.squared[batch[b], -1])
 
 
 @inline
@@ -124,88 +109,69 @@ def _choose(gaps: Array, cell: int, reaches: Array, chosen: Array) -> int:
     return count
 
 
-@inline
-def _fill_slab(X: Array, start: int, stop: int, centres: Array, cell: int, out: Scratch) -> None:
-    width = wide_lanes(out.panels)
-    for p in range((stop - start + width - 1) // width):
-        first = start + p * width
-        for lane in range(width):
-            row = min(first + lane, stop - 1)
-            for j in range(X.shape[1]):
-                out.panels[p, j, lane] = X[row, j] - centres[cell, j]
-        norms = load_wide(out.panels, (p, 0, 0)) * 0
-        for j in range(X.shape[1]):
-            norms += load_wide(out.panels, (p, j, 0)) * load_wide(out.panels, (p, j, 0))
-        store(out.halves, p * width, norms * (0.5 - 0.5 * out.margin))
-        for lane in range(stop - first, width):
-            out.halves[p * width + lane] = np.nan
+@kernel
+def _first_bounds(batch: Array, size: int, radius: float, table: Table, screen: Screen) -> None:
+    """Bound the k-th distance before any list is touched, which saves most insertions.
 
-
-@inline
-def _fill_batch(
-    Q: Array, rows: Array, batch: Array, centres: Array, cell: int, table: Table, out: Scratch
-) -> None:
+    Each lane's best score belongs to another point. So k points besides the query itself score no
+    worse than the (k + 1)-th best lane.
+    """
+    width, k = wide_lanes(screen.scores), table.squared.shape[1]
+    best = np.full((len(batch), width), np.inf, np.float32)
+    for p in range((size + width - 1) // width if k < width else 0):
+        score_panel(screen, p, len(batch))
+        for b in range(len(batch)):
+            store(best, (b, 0), minimum(load_wide(best, (b, 0)), load_wide(screen.scores, (b, 0))))
     for b in range(len(batch)):
-        row, norm = rows[batch[b]], np.float32(0)
-        for j in range(Q.shape[1]):
-            value = np.float32(Q[row, j] - centres[cell, j])
-            out.batch[b, j] = value
-            norm += value * value
-        out.norms[b] = norm * (1 - out.margin)
-        _set_limit(out, b, table.squared[row, -1])
-    for b in range(len(batch), len(out.limits)):
-        out.limits[b] = np.nan
+        scores, ranks = load_wide(best, (b, 0)), splat_wide(best, 0)
+        for lane in range(width):
+            ranks = where(scores >= best[b, lane], ranks + 1, ranks)
+        bound = distance_limit(screen, b, smallest(where(ranks > k, scores, np.inf)), radius)
+        for place in range(k if table.squared[batch[b], 0] == np.inf else 0):
+            table.squared[batch[b], place] = bound
 
 
-@inline
-def _set_limit(scratch: Scratch, b: int, bound: float) -> None:
-    # The constant lets through whatever underflowed.
-    scratch.limits[b] = 0.5 * (bound * (1 + scratch.margin) - scratch.norms[b]) + 1e-36
-
-
-@inline
+@kernel
 def _compare(
-    X: Array,
-    keys: Array,
+    points: Queries,
     start: int,
-    stop: int,
-    Q: Array,
-    query_keys: Array,
-    rows: Array,
+    size: int,
+    queries: Queries,
     batch: Array,
     table: Table,
-    scratch: Scratch,
+    screen: Screen,
 ) -> None:
-    width, limits = wide_lanes(scratch.panels), scratch.limits
-    for p in range((stop - start + width - 1) // width):
-        for b in range(0, len(batch), 4):
-            one, two, three, four = four_products(scratch.batch, b, scratch.panels[p], X.shape[1])
-            halves = load_wide(scratch.halves, p * width)
-            passed = (
-                _screen(halves - one, scratch, b, 0),
-                _screen(halves - two, scratch, b, 1),
-                _screen(halves - three, scratch, b, 2),
-                _screen(halves - four, scratch, b, 3),
-            )
-            if passed[0] | passed[1] | passed[2] | passed[3] == 0:
-                continue
-            for t in range(4):
-                waiting = passed[t]
-                while waiting:
-                    lane = lowest_bit(waiting)
-                    waiting &= waiting - 1
-                    row, point = rows[batch[b + t]], start + p * width + lane
-                    if scratch.scores[t, lane] <= limits[b + t] and keys[point] != query_keys[row]:
-                        squared = _squared_distance(Q, row, X, point)
-                        offer(table.squared, table.keys, row, squared, keys[point])
-                        _set_limit(scratch, b + t, table.squared[row, -1])
-
-
-@inline
-def _screen(scores: Vector, scratch: Scratch, b: int, t: int) -> int:
-    store(scratch.scores, (t, 0), scores)
-    passed: int = bits(scores <= scratch.limits[b + t])
-    return passed
+    """Screening, measuring and inserting take turns, so that each runs without a wrong branch."""
+    width = wide_lanes(screen.scores)
+    limits, masks = np.empty(BATCH_ROWS, np.float32), np.empty((2, BATCH_ROWS), np.int64)
+    pairs = np.empty((2, BATCH_ROWS * width), np.int64)
+    squared = np.empty(BATCH_ROWS * width, table.squared.dtype)
+    for b in range(len(batch)):
+        limits[b] = score_limit(screen, b, table.squared[batch[b], -1])
+    for p in range((size + width - 1) // width):
+        score_panel(screen, p, len(batch))
+        n_masks = n_pairs = 0
+        for b in range(len(batch)):
+            passed = bits(load_wide(screen.scores, (b, 0)) < limits[b])
+            masks[0, n_masks], masks[1, n_masks] = b, passed
+            n_masks += passed != 0
+        for m in range(n_masks):
+            b, passed = masks[0, m], masks[1, m]
+            prefetch(table.keys, (batch[b], 0))
+            prefetch(table.keys, (batch[b], table.keys.shape[1] - 1))
+            while passed:
+                pairs[0, n_pairs], pairs[1, n_pairs] = b, start + p * width + lowest_bit(passed)
+                n_pairs += 1
+                passed &= passed - 1
+        for at in range(n_pairs):
+            squared[at] = _squared_distance(queries.X, batch[pairs[0, at]], points.X, pairs[1, at])
+        for at in range(n_pairs):
+            row, key = batch[pairs[0, at]], points.keys[pairs[1, at]]
+            if key != queries.keys[row]:
+                offer(table.squared, table.keys, row, squared[at], key)
+        for m in range(n_masks):
+            b = masks[0, m]
+            limits[b] = score_limit(screen, b, table.squared[batch[b], -1])
 
 
 @inline

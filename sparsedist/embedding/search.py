@@ -17,7 +17,8 @@ from sparsedist.embedding.lists import (
 )
 from sparsedist.embedding.parts import Part
 from sparsedist.embedding.points import runs, select
-from sparsedist.embedding.scan import Scratch, Table, scan
+from sparsedist.embedding.scan import Table, scan
+from sparsedist.embedding.screen import Screen
 from sparsedist.errors import InputError
 
 _MOST_GAPS = 2**22
@@ -114,7 +115,7 @@ def _narrow(request: Request, kept: Array) -> Request:
 def _fill_table(part: Part, request: Request, search: Search, width: int) -> Table:
     queries, bounds, visits = request
     table = Table(np.repeat(bounds[:, None], width, axis=1), np.full((len(bounds), width), NO_KEY))
-    scratch = Scratch.for_width(queries.X.shape[1])
+    screen = Screen.for_width(queries.X.shape[1])
     for district, span in runs(visits.districts):
         cells = part.cells[district]
         step = max(1, _MOST_GAPS // len(cells.centres))
@@ -126,7 +127,7 @@ def _fill_table(part: Part, request: Request, search: Search, width: int) -> Tab
                 # The nearest cell first: it gives a bound that rules most others out.
                 inside = gaps == 0
                 own = np.where(inside, gaps, np.inf)
-                scan(part.points, cells, queries, rows, own, search.reach, table, scratch)
+                scan(part.points, cells, queries, rows, own, search.reach, table, screen)
                 gaps[inside] = np.inf
-            scan(part.points, cells, queries, rows, gaps, search.reach, table, scratch)
+            scan(part.points, cells, queries, rows, gaps, search.reach, table, screen)
     return table
