@@ -4,6 +4,8 @@ import gzip
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 from scipy.special import expit
 from sklearn.datasets import load_svmlight_files
@@ -39,6 +41,37 @@ def click_log(n_rows, seed=0, bits=20):
     X = scipy.sparse.csr_array(parts, shape=(n_rows, 2**bits))
     X.sum_duplicates()
     return X, y
+
+
+def with_constant(X):
+    return _narrow(scipy.sparse.hstack([X, np.ones((X.shape[0], 1), X.dtype)], format="csr"))
+
+
+def with_numbers(X, n_columns=13):
+    """X after some columns of unscaled, heavy-tailed numbers, as in a real click log."""
+    rng, scales = np.random.default_rng(X.shape[0]), np.geomspace(0.01, 1e4, n_columns)
+    numbers = (rng.lognormal(size=(X.shape[0], n_columns)) * scales).astype(X.dtype)
+    return _narrow(scipy.sparse.hstack([scipy.sparse.csr_array(numbers), X], format="csr"))
+
+
+def held_out_loss(scores, y):
+    """The mean log-loss of scores, for labels 0 and 1."""
+    return float(np.logaddexp(0, (1 - 2 * y) * scores.astype(np.float64)).mean())
+
+
+def write_rows(X, labels, path):
+    """Lines of `label column:value ...`, which is both LIBSVM's and Vowpal Wabbit's format."""
+    with open(path, "wb") as file:
+        for start in range(0, X.shape[0], 200_000):
+            part = X[start : start + 200_000]
+            cells = pc.binary_join_element_wise(*map(_text, (part.indices, part.data)), ":")
+            rows = pc.binary_join(pa.ListArray.from_arrays(part.indptr, cells), " ")
+            lines = pc.binary_join_element_wise(_text(labels[start : start + 200_000]), rows, " ")
+            file.write("\n".join([*lines.to_pylist(), ""]).encode())
+
+
+def _text(values):
+    return pa.array(values).cast(pa.string())
 
 
 def adult(folder: Path):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 import dask.array as da
 import numpy as np
 from pydantic import Field
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sparsedist.arrays import Array, Csr, Matrix
 from sparsedist.engine import Accepts, Block, Outcome, Rows, is_lazy, map_rows, open_rows
@@ -57,6 +57,25 @@ class SparseLinearModel(Estimator):
             raise InputError("give alpha or l1_total, not both")
         if self.rho and self.solver != "rda":
             raise InputError(f"rho belongs to solver='rda', not to {self.solver!r}")
+
+    def obstacle_to_continuing(self, fitted: "SparseLinearModel") -> str | None:
+        """Why this model's parameters cannot go on from what `fitted` has learnt, if they cannot."""
+        for name, value in self._fixed().items():
+            if value != (old := fitted.state_["fixed"][name]):
+                return f"{name} has changed from {old!r} to {value!r}"
+        return None
+
+    def widen(self, n_features: int) -> Self:
+        """Make room for more features, after the known ones and without a weight so far."""
+        check_is_fitted(self)
+        if (more := n_features - self.n_features_in_) < 0:
+            raise InputError(f"cannot widen {self.n_features_in_} features to {n_features}")
+        tables = np.insert(self.state_["tables"], [-1] * more, 0, axis=1)
+        self.state_: dict[str, Any] = self.state_ | {"tables": tables}
+        self.coef_: Array = np.insert(self.coef_, [self.n_features_in_] * more, 0, axis=-1)
+        self.n_features_in_ = n_features
+        vars(self).pop("feature_names_in_", None)
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "state_")
@@ -132,16 +151,14 @@ class SparseLinearModel(Estimator):
         if not averages(self._solver):
             eta = math.sqrt(2 / (found.weighted_rows * self._passes(found.weighted_rows))) / gamma
         tables = np.zeros(self._checked_shape(found.classes, rows.n_features))
-        return State(tables, 0.0, 0.0, coding, Scaling.uniform(found.unit), eta, gamma, self._fixed())
+        return State(
+            tables, 0.0, 0.0, coding, Scaling.uniform(found.unit), eta, gamma, self._fixed()
+        )
 
     def _continued(self, found: Survey, rows: Rows) -> State:
         state = State.of(self.state_)
-        for name, value in self._fixed().items():
-            if value != state.fixed[name]:
-                raise InputError(
-                    f"cannot continue a model learnt with {name}={state.fixed[name]!r} "
-                    f"under {name}={value!r}"
-                )
+        if obstacle := self.obstacle_to_continuing(self):
+            raise InputError(f"cannot continue this model, as {obstacle}")
         known, classes = state.coding.classes, None
         if known is not None and found.classes is not None:
             if (known.dtype.kind in "OTU") != (found.classes.dtype.kind in "OTU"):
@@ -199,7 +216,7 @@ class SparseLinearModel(Estimator):
         if self._classifies:
             self.classes_ = state.coding.classes
         self.alpha_ = max(rules[0].l1, rules[0].least_threshold / state.t) * state.coding.spread
-        self.state_: dict[str, Any] = state.plain()
+        self.state_ = state.plain()
         self.parallel_tasks_ = position.tasks
         self.progressive_loss_ = outcome.history[0]["loss"]
         curve = curve[curve[:, 0] > 0]

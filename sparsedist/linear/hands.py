@@ -70,7 +70,7 @@ class Hand:
         self, blocks: Sequence[Block], cuts: Sequence[Cut], coding: Coding, seed: int | None
     ) -> None:
         self._blocks = blocks  # the rows point into these
-        self._single = blocks[0].X.dtype == np.float32
+        self._single = any(block.X.dtype == np.float32 for block in blocks)
         self._rows = np.empty(sum(cut.stop - cut.start for cut in cuts), ROW)
         draws = np.random.default_rng(seed).random(0 if seed is None else len(self._rows))
         filled = 0

@@ -84,8 +84,11 @@ class Schedule:
         ):
             first, last = self._edges[group : group + 2]
             ends = max(start, first) - first, min(stop, last) - first
-            for block in self._groups[group]:
-                low, high = (end * self._sizes[block] // (last - first) for end in ends)
+            blocks, size = self._groups[group], last - first
+            for place, block in enumerate(blocks):
+                # Each block rounds at another point, so that slots come out even.
+                phase = place * size // len(blocks)
+                low, high = ((end * self._sizes[block] + phase) // size for end in ends)
                 if low < high:
                     cuts[block] = Cut(low, high, self._turns[block])
         return cuts

@@ -106,17 +106,17 @@ class Passes:
             reader = _Reader(self.rows, graph)
             # Up to 8 tasks each stand for all; beyond, their rows overlap less than fully.
             boost = float(max(min(width, 8), 0.6 * width))
-            results = []
-            for slot in slots:
-                blocks, cuts = reader.read(schedule.cuts(slot))
+            results, hands = [], [schedule.cuts(slot) for slot in slots]
+            for slot, hand in zip(slots, hands, strict=True):
+                blocks, cuts = reader.read(hand)
                 seed = int(self.loop.rng(number, slot).integers(2**62)) if self.shuffle else None
                 order = graph.value(_Order(cuts, seed, position.t, boost))
                 results.append(graph.call(_learn, blocks, order, problem, tables))
             merged = graph.call(_merge, results, tables)
             new_tables, tallies = (graph.call(getitem, merged, i) for i in (0, 1))
             verdict = graph.value(True)
-            if width > 1:
-                probe = reader.read(_thinned([schedule.cuts(slot) for slot in slots]), copy=True)
+            if width > 1 and any(hands):
+                probe = reader.read(_thinned(hands), copy=True)
                 both = problem, tables, new_tables, tallies, position.t
                 verdict = graph.call(_harmless, probe[0], graph.value(probe[1]), *both)
             (tally, harmless), held = graph.run([tallies, verdict], keep=[new_tables])

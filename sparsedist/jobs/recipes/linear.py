@@ -1,0 +1,189 @@
+"""Linear models in jobs: each run scores the new files, then learns on from the current version."""
+
+import copy
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+
+from sparsedist.engine import as_matrix, open_rows
+from sparsedist.errors import InputError
+from sparsedist.jobs.actions import Action
+from sparsedist.jobs.recipes import linear_holdout, linear_ledger
+from sparsedist.jobs.recipes.linear_actions import actions_for
+from sparsedist.jobs.recipes.linear_features import feature_space, names_in_use, same_space
+from sparsedist.jobs.recipes.linear_ledger import Part
+from sparsedist.jobs.recipes.linear_picture import draw_model
+from sparsedist.jobs.recipes.recipe import Recipe, Training, TrainOptions
+from sparsedist.jobs.trained import Trained
+from sparsedist.linear.estimator import SECONDS_PER_ENTRY
+from sparsedist.linear.evaluation import evaluate
+from sparsedist.storage.datasets import Dataset, open_dataset
+from sparsedist.storage.encoding import digest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+logger = logging.getLogger(__name__)
+
+_INCIDENTAL = {"block_rows", "parallel_tasks", "random_state", "warm_start"}
+_DAYS_SHOWN = 60
+
+
+class LinearOptions(TrainOptions):
+    labels: str | None = Field(None, description="A Zarr array of y, for input that has none.")
+    weights: str | None = Field(None, description="A Zarr array of sample weights.")
+    allow_restart: bool = Field(
+        False, description="Start afresh on a change of settings even if learnt files are gone."
+    )
+
+
+class LinearRecipe(Recipe):
+    Options = LinearOptions
+    incremental = True
+
+    def actions(self, model_class: type) -> Mapping[str, type[Action]]:
+        return actions_for(model_class)
+
+    def train(self, run: Training) -> Trained | None:
+        run = run._replace(data=_labelled(run.data, run.options))
+        if len(run.models) > 1:
+            return self._train_chain(run)
+        model, data = run.models[0].set_params(warm_start=True), run.data
+        base = _base(run)
+        before = base.extras if base else {"ledger": []}
+        if not (parts := linear_ledger.unlearnt(data, before["ledger"], run.rejected)):
+            return None
+        current = base and _widened(base.model, data.X.shape[1])
+        new = linear_ledger.fresh_rows(data, parts)
+        scores, held_out, weight = _look_before_learning(current, new, parts, run)
+        if current is not None:
+            model.adopt(current)
+        model.fit(new.X, new.arrays["y"], sample_weight=weight)
+
+        known = {entry["digest"] for entry in _ledger(run.previous)}
+        extras = {
+            "ledger": [*before["ledger"], *linear_ledger.entries(data, parts)],
+            "features": feature_space(data),
+            "names": names_in_use(model, data, before.get("names")),
+            "held_out": before.get("held_out"),
+        }
+        if held_out is not None:
+            extras["held_out"] = linear_holdout.renewed(extras["held_out"], held_out)
+        trained = Trained([model], _metrics(model, parts, scores, base), extras)
+        trained.sources = [part.source for part in parts if part.digest not in known]
+        if current is not None:
+            trained.comparison = linear_holdout.compare(model, current, before["held_out"])
+        return trained
+
+    def draw(self, trained: Trained, data: Dataset, figure: "Figure") -> None:
+        draw_model(trained, figure)
+
+    def _train_chain(self, run: Training) -> Trained | None:
+        """The models before it change the features with every fit, so nothing carries over."""
+        identity = digest([run.data.fingerprint, list(map(_settings, run.models))])
+        if run.previous is not None and run.previous.extras.get("identity") == identity:
+            return None
+        trained = self.fit(run)
+        trained.extras = {"identity": identity, "features": feature_space(run.data)}
+        trained.metrics = _model_metrics(trained.model)
+        return trained
+
+
+def _labelled(data: Dataset, options: LinearOptions) -> Dataset:
+    urls = {"y": options.labels, "weight": options.weights}
+    given = {name: open_dataset(url) for name, url in urls.items() if url}
+    arrays = data.arrays | {name: each.X for name, each in given.items()}
+    if "y" not in arrays:
+        raise InputError(
+            "the input has no labels: name a label column in ingest.columns, or a Zarr array in "
+            "train.options.labels"
+        )
+    for name, each in given.items():
+        if each.X.shape != data.X.shape[:1]:
+            raise InputError(f"{name} has shape {each.X.shape}, but X has {data.X.shape[0]} rows")
+    fingerprint = digest([data.fingerprint, *(each.fingerprint for each in given.values())])
+    return replace(data, X=as_matrix(data.X), arrays=arrays, fingerprint=fingerprint)
+
+
+def _ledger(version: Trained | None) -> list[dict[str, Any]]:
+    return list(version.extras.get("ledger", [])) if version else []
+
+
+def _settings(model: Any) -> str:
+    parameters = model.describe()["parameters"]
+    return digest(
+        [type(model).__name__, {k: parameters[k] for k in parameters.keys() - _INCIDENTAL}]
+    )
+
+
+def _base(run: Training) -> Trained | None:
+    """The version to go on from, or None to start afresh."""
+    previous, model = run.previous, run.models[0]
+    if previous is None or not (ledger := _ledger(previous)):
+        return None
+    if type(previous.model) is not type(model):
+        obstacle = "the type of model has changed"
+    elif not same_space(previous.extras["features"], feature_space(run.data)):
+        obstacle = "the features have changed"
+    else:
+        obstacle = model.obstacle_to_continuing(previous.model)
+    if obstacle is None and _settings(model) == _settings(previous.model):
+        return previous
+    if linear_ledger.holds_all(run.data, ledger) or (obstacle and run.options.allow_restart):
+        logger.info("Training afresh, as %s", obstacle or "the parameters have changed")
+        return None
+    if obstacle is None:
+        return previous
+    raise InputError(
+        f"cannot go on from the current version, as {obstacle}, and the input lacks files that it "
+        "has learnt. Ingest those too, choose another train.output, or set "
+        "train.options.allow_restart to start afresh without them"
+    )
+
+
+def _widened(model: Any, width: int) -> Any:
+    return model if model.n_features_in_ == width else copy.copy(model).widen(width)
+
+
+def _look_before_learning(
+    current: Any, new: Dataset, parts: list[Part], run: Training
+) -> tuple[dict[str, float], Any, Any]:
+    """The current model's scores on the new rows, the rows held out, and weights that omit them."""
+    chosen, weight = linear_holdout.choose(parts, run.holdout), new.arrays.get("weight")
+    if current is None and not len(chosen):
+        return {}, None, weight
+    options = {"y": new.arrays["y"], "weight": weight, "seconds_per_entry": SECONDS_PER_ENTRY}
+    with open_rows(new.X, run.models[0].accepts, **options) as rows:
+        scores = {} if current is None else evaluate(current, rows)
+        if not len(chosen):
+            return scores, None, weight
+        learnt = np.ones(rows.n_rows, np.bool_)
+        learnt[chosen] = False
+        return scores, rows.take(chosen), learnt if weight is None else weight * learnt
+
+
+def _model_metrics(model: Any) -> dict[str, Any]:
+    return {
+        "non-zero weights": int(np.count_nonzero(model.coef_)),
+        "alpha": float(model.alpha_),
+        "progressive loss": float(model.progressive_loss_),
+        "parallel tasks": int(model.parallel_tasks_),
+    } | ({"path": model.path_} if model.path_ else {})
+
+
+def _metrics(
+    model: Any, parts: list[Part], scores: dict[str, float], base: Trained | None
+) -> dict[str, Any]:
+    n_rows = sum(part.stop - part.fresh for part in parts)
+    earlier = base.metrics if base else {}
+    metrics = {"new files": len(parts), "new rows": n_rows}
+    metrics["rows so far"] = earlier.get("rows so far", 0) + n_rows
+    days = earlier.get("days, before learning", [])
+    if scores:
+        names = parts[0].name + f" … {parts[-1].name}" * (len(parts) > 1)
+        days = [*days, {"files": names, "rows": n_rows} | scores][-_DAYS_SHOWN:]
+    return metrics | scores | _model_metrics(model) | {"days, before learning": days}

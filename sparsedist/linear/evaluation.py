@@ -1,0 +1,117 @@
+"""How well a fitted model predicts labelled rows: losses, AUC and calibration, from one round."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_softmax, log_expit
+
+from sparsedist.arrays import Array
+from sparsedist.engine import Block, Rows
+from sparsedist.linear.estimator import block_scores
+from sparsedist.linear.losses import HINGE, LOSSES, row_losses
+from sparsedist.linear.state import State, positives
+
+# AUC comes from histograms of the scores. asinh keeps them fine near zero and bounded far from it.
+_BINS, _REACH = 4096, 6.0
+_CALIBRATION_BINS = 10
+# What a class that the model has never seen costs it: a probability of 1e-15.
+_UNKNOWN_CLASS_LOSS = 34.5
+LOSS_NAMES = {
+    "log_loss": "log-loss",
+    "hinge": "hinge loss",
+    "squared_error": "squared loss",
+    "huber": "Huber loss",
+}
+
+
+class Scorer(NamedTuple):
+    """The part of a model that tasks need in order to judge it."""
+
+    coef: Array
+    intercept: Array
+    classes: Array | None
+    loss: str
+    epsilon: float  # in the units of y
+
+    @classmethod
+    def of(cls, model: Any) -> "Scorer":
+        coding = State.of(model.state_).coding
+        epsilon = getattr(model, "epsilon", 0.0) * coding.spread
+        coef = np.ascontiguousarray(np.atleast_2d(model.coef_).T)
+        return cls(coef, np.atleast_1d(model.intercept_), coding.classes, model.loss, epsilon)
+
+    def losses(self, block: Block) -> Array:
+        """The loss of each row."""
+        return self.judge(block)[2]
+
+    def judge(self, block: Block) -> tuple[Array, Array, Array]:
+        """Scores and truths, (n, weight vectors) each, and the losses, (n,)."""
+        assert block.y is not None
+        scores = block_scores(block, self).astype(np.float64)
+        if self.classes is None:
+            truth = block.y.astype(np.float64)[:, None]
+            return scores, truth, row_losses(LOSSES[self.loss], self.epsilon, scores, truth)[:, 0]
+        truth = block.y[:, None] == self.classes[positives(len(self.classes))]
+        if scores.shape[1] == 1 or LOSSES[self.loss] == HINGE:
+            losses = row_losses(LOSSES[self.loss], 0, scores, 2.0 * truth - 1).sum(axis=1)
+        else:
+            losses = -(log_softmax(log_expit(scores), axis=1) * truth).sum(axis=1)
+        return scores, truth, np.where(np.isin(block.y, self.classes), losses, _UNKNOWN_CLASS_LOSS)
+
+
+class _Sums(NamedTuple):
+    loss: float
+    hits: float  # the weight of right answers, or the squared error of a regression
+    predicted: float
+    observed: float
+    ranks: Array  # (weight vectors, 2, bins): the weight of negatives and positives by score
+    gaps: Array  # by bin of probability: Σ(probability − outcome)
+
+
+def evaluate(model: Any, rows: Rows) -> dict[str, float]:
+    """The model's weighted mean loss on `rows`, and the figures that suit its kind."""
+    scorer, total = Scorer.of(model), rows.total_weight
+    sums = rows.sum(_block_sums, scorer)
+    figures = {LOSS_NAMES[scorer.loss]: sums.loss / total}
+    if scorer.classes is None:
+        figures["RMSE"] = np.sqrt(sums.hits / total)
+        figures["bias"] = (sums.predicted - sums.observed) / total
+    else:
+        figures["accuracy"] = sums.hits / total
+        if areas := [_area(*ranks) for ranks in sums.ranks if ranks.any(axis=1).all()]:
+            figures["AUC"] = np.mean(areas)
+    if scorer.loss == "log_loss":
+        figures["calibration error"] = np.abs(sums.gaps).sum() / total
+        if len(sums.ranks) == 1 and sums.observed:
+            figures["predicted / observed"] = sums.predicted / sums.observed
+    return {name: float(value) for name, value in figures.items()}
+
+
+def _area(negatives: Array, positives: Array) -> float:
+    """The chance that a positive outscores a negative; within a bin, a half."""
+    below = np.cumsum(negatives) - negatives / 2
+    return float(positives @ below / positives.sum() / negatives.sum())
+
+
+def _block_sums(block: Block, scorer: Scorer) -> _Sums:
+    scores, truth, losses = scorer.judge(block)
+    weight = np.ones(len(scores)) if block.weight is None else block.weight
+    if scorer.classes is None:
+        predicted, observed = scores[:, 0], truth[:, 0]
+        error = weight @ (predicted - observed) ** 2
+        nothing = np.empty(0)
+        return _Sums(
+            weight @ losses, error, weight @ predicted, weight @ observed, nothing, nothing
+        )
+    bins = np.clip((np.arcsinh(scores) / _REACH + 1) * _BINS / 2, 0, _BINS - 1).astype(np.intp)
+    ranks = np.array([np.bincount(each, weight, 2 * _BINS) for each in (bins + _BINS * truth).T])
+    # Two classes are calibrated on the second, and more on the one predicted.
+    chances, chosen = expit(scores), (np.arange(len(scores)), scores.argmax(axis=1))
+    chance, outcome = chances[chosen], truth[chosen]
+    right = outcome == (chance > 0.5)
+    if scores.shape[1] > 1:
+        chance, right = np.exp(log_softmax(log_expit(scores), axis=1)[chosen]), outcome
+    level = np.minimum(chance * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.intp)
+    gaps = np.bincount(level, weight * (chance - outcome), _CALIBRATION_BINS)
+    totals = (weight @ each for each in (losses, right, chance, outcome))
+    return _Sums(*totals, ranks.reshape(-1, 2, _BINS), gaps)  # type: ignore[call-arg]
