@@ -20,7 +20,7 @@ from sparsedist.completion.moments import Moments
 from sparsedist.completion.observed import Entries
 from sparsedist.completion.pairs import PairScorer, predict_pairs
 from sparsedist.completion.scaling import RowEffects, Scaling
-from sparsedist.completion.scoring import Scorer, column_terms, fill_gaps, recommend_items
+from sparsedist.completion.scoring import Scorer, fill_gaps, recommend_items, recommender
 from sparsedist.completion.selection import Leg, Start
 from sparsedist.completion.solver import MAX_RANK, pose
 from sparsedist.completion.sparse_products import turned
@@ -29,10 +29,10 @@ from sparsedist.engine.inputs import working_dtype
 from sparsedist.engine.plan import MAX_BLOCK_BYTES
 from sparsedist.errors import InputError
 from sparsedist.estimator import Estimator, fitting
-from sparsedist.kernels.products import as_panels
-from sparsedist.parameters import Count, check_parameters
+from sparsedist.parameters import check_parameters
 
 Rank: TypeAlias = Annotated[int, Field(ge=1, le=MAX_RANK)]
+ListLength: TypeAlias = Annotated[int, Field(ge=1, le=100_000)]
 
 
 class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -68,17 +68,17 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             )
         cost = _seconds_per_entry(4 * self.rank_)
         options = {"seconds_per_entry": cost, "dtype": dtype, "width": X.shape[1]}
-        return map_rows(fill_gaps, X, self._scorer(), self.accepts, **options)
+        return map_rows(fill_gaps, X, self.scorer(), self.accepts, **options)
 
-    def recommend(self, X: Matrix, n: Count = 10) -> tuple[Matrix, Matrix]:
+    def recommend(self: Any, X: Matrix, n: ListLength = 10) -> tuple[Matrix, Matrix]:
         """For each row of X, the n unobserved columns with the highest predictions, and those.
 
         Both results are (n_rows, n), best first. A row with fewer than n gaps ends in columns of −1
         with scores of −∞. A row with no entries is ranked by the biases.
         """
-        check_parameters(_recommend_options, {"n": n})
-        X, scorer = self._matrix(X), self._scorer()
-        model = scorer, as_panels(column_terms(scorer.scaling, scorer.right), np.float32), int(n)
+        check_parameters(Completion.recommend, {"self": self, "X": None, "n": n})
+        X = self._matrix(X)
+        model = recommender(self.scorer(), int(n))
         cost = _seconds_per_entry(4 * self.rank_ + X.shape[1] // 10)
         options = {"seconds_per_entry": cost, "dtype": np.float64, "width": 2 * n}
         both = map_rows(recommend_items, X, model, self.accepts, **options)
@@ -94,6 +94,14 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         effects = RowEffects(self.row_bias_, self.row_scale_)
         scorer = PairScorer(self.row_factors_, effects, right, self._scaling(), self._limits())
         return predict_pairs(rows, columns, scorer)
+
+    def scorer(self) -> Scorer:
+        """All that it takes to fold in rows: the model without its row factors."""
+        right, spread = self.components_.T.astype(np.float32), np.sqrt(self.fold_in_["prior"])
+        moments, axes = decorrelate(right * spread.astype(np.float32), self.column_counts_)
+        basis = right @ (spread[:, None] * axes).astype(np.float32)
+        turn, ridge = axes.T * spread * self.fold_in_["gains"], self.fold_in_["ridge"]
+        return Scorer(self._scaling(), basis, moments, ridge, turn, right, self._limits())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -181,7 +189,7 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         self.mean_, self.column_scale_ = scaling.mean, scaling.column_scale
         self.column_bias_ = scaling.column_offset - scaling.mean
         # Columns in units of their own have ranges of their own; ratings share one.
-        own = (moments.counts > 0) & bool(np.any(scaling.column_scale != 1))
+        own = (moments.counts > 0) & scaling.scales_columns
         self.data_min_ = np.where(own, moments.lowest, moments.lowest.min())
         self.data_max_ = np.where(own, moments.highest, moments.highest.max())
 
@@ -208,20 +216,6 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     def _limits(self) -> tuple[Array, Array] | None:
         return (self.data_min_, self.data_max_) if self.clip else None
-
-    def _scorer(self) -> Scorer:
-        right, spread = self.components_.T.astype(np.float32), np.sqrt(self.fold_in_["prior"])
-        moments, axes = decorrelate(right * spread.astype(np.float32), self.column_counts_)
-        basis = right @ (spread[:, None] * axes).astype(np.float32)
-        turn, ridge = axes.T * spread * self.fold_in_["gains"], self.fold_in_["ridge"]
-        return Scorer(self._scaling(), basis, moments, ridge, turn, right, self._limits())
-
-
-def _recommend_options(n: Annotated[int, Field(ge=1, le=100_000)]) -> None:
-    """The annotations that `recommend` is checked against."""
-
-
-_recommend_options.__name__ = "recommend"
 
 
 def _seconds_per_entry(rank: int) -> float:

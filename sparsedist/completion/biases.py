@@ -28,9 +28,12 @@ class _Leftover(NamedTuple):
 
 
 def fit_scaling(
-    rows: Rows, hold_out: HoldOut | None, center: Center, scale: Scale
+    rows: Rows, hold_out: HoldOut | None, center: Center, scale: Scale | Literal["relative"]
 ) -> tuple[Scaling, Moments]:
-    """The scaling, and the moments of the raw entries that it was fitted to."""
+    """The scaling, and the moments of the raw entries that it was fitted to.
+
+    "relative" is what "auto" may choose: columns scaled to the spread of a typical one.
+    """
     raw = Observed(rows, hold_out, keep=center == "biases")
     moments = raw.sum(_moments, combine=merge_moments)
     n_entries = max(moments.counts.sum(), 1)
@@ -40,8 +43,12 @@ def fit_scaling(
         offset = np.where(moments.counts > 0, moments.means, mean)
     squares = moments.squares_about(offset)
     column_scale = np.ones(rows.n_features)
-    if scale in ("columns", "both") or (scale == "auto" and _units_differ(moments)):
-        column_scale = _column_scales(squares, moments.counts - (center == "biases"))
+    if scale == "auto" and center == "biases" and _units_differ(moments):
+        scale = "relative"
+    if scale in ("columns", "both", "relative"):
+        column_scale, typical = _column_scales(squares, moments.counts - (center == "biases"))
+        # Scaling that nobody asked for must leave λ in the units of the data.
+        column_scale *= 1 if scale == "relative" else typical
     varying = column_scale > 0
     unit = np.sqrt(np.sum(squares[varying] / column_scale[varying] ** 2) / n_entries)
     unit = unit or np.sqrt(moments.squares_about(mean).sum() / n_entries) or 1.0
@@ -64,18 +71,21 @@ def _units_differ(moments: Moments) -> bool:
     return bool(many_are_off or np.any(excess - chance > np.log(4)))
 
 
-def _column_scales(squares: Array, freedom: Array) -> Array:
-    """Each column's spread, drawn towards the typical one as far as its count leaves it in doubt."""
+def _column_scales(squares: Array, freedom: Array) -> tuple[Array, float]:
+    """Each column's spread as a multiple of the typical one, and the typical one.
+
+    A multiple is drawn towards 1 as far as the column's count leaves it in doubt.
+    """
     usable = (freedom > 0) & (squares > 0)
     if not usable.any():
-        return np.ones(len(squares))
+        return np.ones(len(squares)), 1.0
     log_spread = np.log(squares[usable] / freedom[usable]) / 2
     doubt, typical = 0.5 / freedom[usable], np.average(log_spread, weights=freedom[usable])
     between = max(np.mean((log_spread - typical) ** 2 - doubt), 0)
     # A few equal entries may be chance; more of them make a constant column.
-    scales = np.where(freedom >= 4, 0, np.exp(typical))
-    scales[usable] = np.exp(typical + (log_spread - typical) * between / (between + doubt))
-    return scales
+    scales = np.where(freedom >= 4, 0.0, 1.0)
+    scales[usable] = np.exp((log_spread - typical) * between / (between + doubt))
+    return scales, float(np.exp(typical))
 
 
 def _fit_biases(raw: Observed, scaling: Scaling, counts: Array) -> Scaling:

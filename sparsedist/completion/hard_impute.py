@@ -59,7 +59,7 @@ class HardImpute(Completion):
     def _solve(self, problem: Problem, rows: Rows, start: Start | None) -> None:
         rank, unit = min(int(self.rank), problem.full_rank), problem.scaling.unit
         settings = Settings("auto", self.tol, self.max_iter)
-        trial = pose_with_hold_out(problem, rows, self.center)
+        trial = pose_with_hold_out(problem, rows, self.center, self.scale)
         search = Search(trial, None, rank, settings)
         found = search.run(start._replace(cap=rank) if start else None, vary_rank=False)
         self._store_search(found, unit, found.best.alpha * unit, rank)

@@ -24,6 +24,10 @@ class Scaling(NamedTuple):
     row_ridge: float = np.inf  # a row's bias is its sum over (its count + this)
     scale_rows: bool = False
 
+    @property
+    def scales_columns(self) -> bool:
+        return bool(np.any(self.column_scale != 1))
+
 
 class RowEffects(NamedTuple):
     bias: Array

@@ -11,6 +11,7 @@ from sparsedist.completion.scaling import Scaling, row_effects
 from sparsedist.completion.sparse_products import turned, zero_factor
 from sparsedist.completion.top_items import top_items
 from sparsedist.engine import Block
+from sparsedist.kernels.products import as_panels
 
 _MOST_STEPS = 100
 
@@ -25,6 +26,12 @@ class Scorer(NamedTuple):
     turn: Array  # (r, r)
     right: Array  # (n, r)
     limits: tuple[Array, Array] | None  # of each column's predictions
+
+
+class Recommender(NamedTuple):
+    scorer: Scorer
+    panels: Array  # of its column terms
+    n: int
 
 
 def column_terms(scaling: Scaling, right: Array) -> Array:
@@ -47,10 +54,13 @@ def fill_gaps(block: Block, scorer: Scorer) -> Array:
     return filled
 
 
-def recommend_items(block: Block, model: tuple[Scorer, Array, int]) -> Array:
-    """Each row's n best items, followed by their scores."""
+def recommender(scorer: Scorer, n: int) -> Recommender:
+    return Recommender(scorer, as_panels(column_terms(scorer.scaling, scorer.right), np.float32), n)
+
+
+def best_items(X: Csr, model: Recommender) -> tuple[Array, Array]:
+    """Each row's n best unseen columns and their scores; −1 and −∞ end a short list."""
     scorer, panels, n = model
-    X = observed_entries(block)
     left, right = _row_terms(X, scorer), column_terms(scorer.scaling, scorer.right)
     items = top_items(left, panels, X, n)
     scores = np.column_stack([np.vecdot(left, right[column]) for column in items.T])
@@ -58,10 +68,26 @@ def recommend_items(block: Block, model: tuple[Scorer, Array, int]) -> Array:
     scores = np.where(items >= 0, scores + scorer.scaling.mean, -np.inf)
     order = np.argsort(-scores, axis=1, kind="stable")
     items, scores = (np.take_along_axis(each, order, axis=1) for each in (items, scores))
-    if scorer.limits is not None:
-        clipped = np.clip(scores, *(limit[items] for limit in scorer.limits))
-        scores = np.where(items >= 0, clipped, scores)
-    return np.hstack([items, scores])
+    return items, np.where(items >= 0, _clipped(scores, items, scorer), scores)
+
+
+def recommend_items(block: Block, model: Recommender) -> Array:
+    """`best_items`, side by side in one array."""
+    return np.hstack(best_items(observed_entries(block), model))
+
+
+def predict_unseen(X: Csr, unseen: Csr, scorer: Scorer) -> Array:
+    """Predictions for the entries of `unseen`, from those that X has in the same rows."""
+    left, right = _row_terms(X, scorer), column_terms(scorer.scaling, scorer.right)
+    products = np.vecdot(left[rows_of_entries(unseen)], right[unseen.indices])
+    return _clipped(products + scorer.scaling.mean, unseen.indices, scorer)
+
+
+def _clipped(predictions: Array, columns: Array, scorer: Scorer) -> Array:
+    if scorer.limits is None:
+        return predictions
+    clipped: Array = np.clip(predictions, scorer.limits[0][columns], scorer.limits[1][columns])
+    return clipped
 
 
 def _row_terms(X: Csr, scorer: Scorer) -> Array:

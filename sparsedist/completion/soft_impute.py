@@ -17,6 +17,7 @@ from sparsedist.completion.solver import (
     pose_with_hold_out,
     solve,
     solve_growing,
+    within_range,
 )
 from sparsedist.completion.unshrinking import unshrinking_gains
 from sparsedist.engine import Outcome, Rows
@@ -31,13 +32,13 @@ class SoftImpute(Completion):
 
     Parameters
     ----------
-    alpha : λ, in the units of X, or of its scaled columns if they are scaled. "auto" chooses it on
-        held-out entries, and a list chooses among its values; the model is then fitted to all.
+    alpha : λ, in the units of X after any scaling. "auto" chooses it on held-out entries, and a
+        list chooses among its values; the model is then fitted to all entries.
     max_rank : a cap on the rank. "auto" chooses it along with λ or, for a given λ, raises it until
         it no longer binds (up to 256).
     center : remove shrunken row and column "biases", the "mean", or nothing.
-    scale : divide by the spread of "columns", "rows" or "both". "auto" scales columns if they seem
-        to be in different units.
+    scale : divide by the spread of "columns", "rows" or "both". With biases, "auto" brings columns
+        that seem to be in different units to the spread of a typical one.
     unshrink : refit the singular values by least squares.
     clip : keep predictions within the observed range.
     solver : "auto" is the fast factored solver, and "svd" the paper's iteration.
@@ -107,7 +108,7 @@ class SoftImpute(Completion):
         self, problem: Problem, rows: Rows, start: Start | None, cap: int | None, settings: Settings
     ) -> Start:
         """Choose λ and the cap, as a start for the fit to all entries."""
-        trial = pose_with_hold_out(problem, rows, self.center)
+        trial = pose_with_hold_out(problem, rows, self.center, self.scale)
         unit, listed = problem.scaling.unit, not isinstance(self.alpha, str)
         alphas = {float(each) / unit: float(each) for each in np.ravel(self.alpha) if listed}
         search = Search(trial, list(alphas) or None, cap, settings)
@@ -129,5 +130,5 @@ class SoftImpute(Completion):
         is_full = Z.rank == self.max_rank_ < problem.full_rank
         self.rank_cap_binds_ = is_full and residual.top > alpha * (1 + _BINDING_EXCESS)
         gains = unshrinking_gains(problem, Z) if self.unshrink and Z.rank else np.ones(Z.rank)
-        self._store(problem, rows, Z, Z.values, alpha, gains)
+        self._store(problem, rows, Z, Z.values, within_range(alpha), gains)
         self._record_outcome(outcome)

@@ -2,8 +2,6 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
 from sparsedist.completion.biases import Center, Scale, fit_scaling
 from sparsedist.completion.factored import solve_factored
 from sparsedist.completion.low_rank import LowRank, Problem, Spectrum
@@ -36,19 +34,25 @@ def pose(loop: FitLoop, rows: Rows, center: Center, scale: Scale) -> tuple[Probl
     return Problem(loop, data, scaling, moments.counts, full_rank), moments
 
 
-def pose_with_hold_out(whole: Problem, rows: Rows, center: Center) -> Problem:
+def pose_with_hold_out(whole: Problem, rows: Rows, center: Center, scale: Scale) -> Problem:
     """The `whole` problem less some entries, which have no say in the biases either."""
     hold_out = choose_hold_out(whole.loop, whole.counts.sum())
     # Scale what the whole problem scales, and share its unit, so that λ means the same in both.
-    scale: Scale = "columns" if np.any(whole.scaling.column_scale != 1) else None
+    chosen: Literal["relative"] | None = "relative" if whole.scaling.scales_columns else None
+    how = chosen if scale == "auto" else scale
     scaling, moments = whole.loop.once(
-        "scaling without the hold-out", lambda: fit_scaling(rows, hold_out, center, scale)
+        "scaling without the hold-out", lambda: fit_scaling(rows, hold_out, center, how)
     )
     if not moments.counts.any():
         return whole
-    scaling = scaling._replace(unit=whole.scaling.unit, scale_rows=whole.scaling.scale_rows)
+    scaling = scaling._replace(unit=whole.scaling.unit)
     data = Observed(rows, hold_out, scaling)
     return whole._replace(data=data, scaling=scaling, counts=moments.counts)
+
+
+def within_range(alpha: float) -> float:
+    """λ as float32 kernels can take it. Beyond these bounds the solution no longer changes."""
+    return min(max(alpha, 1e-9), 1e9)
 
 
 def solve(
@@ -56,7 +60,7 @@ def solve(
 ) -> Outcome[LowRank]:
     """Minimise ½‖P(X − Z)‖² + λ‖Z‖* over the Z of rank up to `cap`."""
     solver, tol, max_iter = settings
-    cap = min(cap, problem.full_rank)
+    cap, alpha = min(cap, problem.full_rank), within_range(alpha)
 
     def factored(passes: int) -> Outcome[LowRank]:
         outcome = solve_factored(problem, alpha, cap, start, tol, passes)
@@ -82,6 +86,7 @@ def solve_growing(
     while True:
         outcome = solve(problem, alpha, cap, start, settings)
         history += outcome.history
-        if outcome.state.rank < cap or cap >= min(LAST_AUTO_RANK, problem.full_rank):
+        # The last few components emerge slowly, so a cap that is nearly full may bind.
+        if outcome.state.rank < cap - cap // 16 or cap >= min(LAST_AUTO_RANK, problem.full_rank):
             return outcome._replace(history=history), cap
         cap, start = 2 * cap, outcome.state.spectrum

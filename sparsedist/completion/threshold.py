@@ -38,7 +38,8 @@ class _Momentum(NamedTuple):
     current: LowRank
     previous: LowRank | None = None
     run: int = 0  # steps since the objective last rose
-    objectives: tuple[float, ...] = ()
+    objective: float = np.inf
+    lowest: tuple[float, ...] = (np.inf,)  # objective so far, as of each of the last few steps
 
 
 def threshold_step(
@@ -65,13 +66,12 @@ def solve_by_thresholding(
     """Soft-Impute's iteration, with Nesterov's momentum, restarted when the objective rises."""
 
     def step(state: _Momentum, _: int) -> Step[_Momentum]:
-        current, previous, run, objectives = state
+        current, previous, run, last, lowest = state
         following, loss = threshold_step(problem, current, alpha, previous, run / (run + 3))
         objective = loss + alpha * current.values.sum()
-        rose = bool(objectives) and objective > objectives[-1]
-        objectives = (*objectives[-STALL_WINDOW:], objective)
-        state = _Momentum(following, current, 0 if rose else run + 1, objectives)
-        done = has_stalled((max(objectives), *objectives[1:-1], min(objectives)), STALL_WINDOW, tol)
+        lowest = (*lowest[-STALL_WINDOW:], min(lowest[-1], objective))
+        state = _Momentum(following, current, 0 if objective > last else run + 1, objective, lowest)
+        done = has_stalled(lowest, STALL_WINDOW, tol)
         return Step(state, {"objective": objective * problem.scaling.unit**2}, done)
 
     state, *rest = problem.loop.iterate("thresholding", lambda: _Momentum(start), step, max_iter)

@@ -1,0 +1,51 @@
+"""Matrix completion against cmfrec and R's softImpute."""
+
+from collections.abc import Callable
+
+from benchmarks.completion import data
+from benchmarks.harness import SHARED_DATA
+
+# The cases import their peers themselves, so that the tests can use `data` without those.
+
+
+def _race(title: str, split: data.Split, alpha: float, rank: int, cmfrec: int, r: int) -> None:
+    from benchmarks.completion.to_objective import race
+
+    n_iter = {"cmfrec": cmfrec, "R softImpute": r}
+    race(f"{title}, λ = {alpha:g}, cap {rank}", split.centred().train, alpha, rank, n_iter)
+
+
+def _power_law() -> data.Split:
+    return data.power_law((100_000, 20_000), 5_000_000, rank=20, noise=0.7)
+
+
+def _defaults() -> None:
+    from benchmarks.completion.defaults import compare
+
+    compare(
+        "FilmTrust", data.filmtrust(SHARED_DATA), [8, 10, 11, 12, 13, 15, 20], [5, 10, 20, 40, 80]
+    )
+    compare("Jester", data.jester(SHARED_DATA), [300, 350, 400, 450], [15, 30, 60])
+
+
+def _netflix(share: float, alpha: float) -> None:
+    from benchmarks.completion.netflix_shape import run
+
+    run(share, alpha)
+
+
+def _recommend() -> None:
+    from benchmarks.completion.scoring import run
+
+    run()
+
+
+CASES: dict[str, Callable[[], None]] = {
+    "jester": lambda: _race("Jester", data.jester(SHARED_DATA), 450, 80, cmfrec=20, r=8),
+    "power_law": lambda: _race("Power law, 5M entries", _power_law(), 60, 48, cmfrec=10, r=6),
+    "binding_cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=30, r=8),
+    "defaults": _defaults,
+    "recommend": _recommend,
+    "netflix_tenth": lambda: _netflix(0.1, 25),
+    "netflix": lambda: _netflix(1, 60),
+}
