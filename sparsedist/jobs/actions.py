@@ -37,6 +37,10 @@ class Source:
     def files(self) -> list[SourceFile]:
         return find_files(self.url)
 
+    def places(self) -> list[str]:
+        """The store or the files that will be read. Raises if there is nothing to read."""
+        return [self.url] if self.is_zarr and self.dataset else [file.url for file in self.files]
+
     @property
     def fingerprint(self) -> str:
         return self.dataset.fingerprint if self.is_zarr else digest(list(map(list, self.files)))
@@ -44,6 +48,10 @@ class Source:
 
 class Action(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    def also_reads(self) -> list[str]:
+        """Paths or patterns among the options, whose files are input too."""
+        return []
 
     @abstractmethod
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:

@@ -12,10 +12,11 @@ from sparsedist.jobs.recipes import WITHOUT_MODEL, recipe_for
 from sparsedist.jobs.results import Result
 from sparsedist.jobs.spec import Apply
 from sparsedist.jobs.trained import Trained
-from sparsedist.registry import model_class, type_name_of
+from sparsedist.registry import model_class
 from sparsedist.storage.encoding import digest
+from sparsedist.storage.models import read_summary
 from sparsedist.storage.outputs import is_up_to_date, staged
-from sparsedist.storage.versions import VersionedStore
+from sparsedist.storage.versions import Version, VersionedStore
 
 
 def apply(spec: Apply) -> Result:
@@ -23,16 +24,22 @@ def apply(spec: Apply) -> Result:
     began, source = time.monotonic(), Source(spec.input)
     version = VersionedStore(spec.model, "model").get(spec.version) if spec.model else None
     settings = spec.model_dump(mode="json", include={"action", "options"})
-    fingerprint = digest([settings, source.fingerprint, version and version.prefix])
+    action = find_action(spec, last_type(version) if version else None)
+    inputs = [each.fingerprint for each in (source, *map(Source, action.also_reads()))]
+    fingerprint = digest([settings, inputs, version and version.prefix])
     if is_up_to_date(spec.output, fingerprint):
         return Result("apply", False, f"nothing to do: {spec.output} is up to date", {})
-    trained = version and Trained.read(version)
-    action = find_action(spec, trained and type_name_of(trained.model))
+    trained = Trained.read(version) if version else None
     with staged(spec.output, fingerprint) as staging:
         figures = action.write(trained, source, staging)
     figures |= {"model version": version.number} if version else {}
     figures["seconds"] = round(time.monotonic() - began, 2)
     return Result("apply", True, f"{spec.action} wrote {spec.output}", figures)
+
+
+def last_type(version: Version) -> str:
+    """The type of the model that ends a stored chain."""
+    return str(read_summary(version.url)["steps"][-1]["type"])
 
 
 def find_action(spec: Apply, type_name: str | None) -> Action:

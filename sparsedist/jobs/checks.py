@@ -13,12 +13,11 @@ from sparsedist.engine import is_sparse
 from sparsedist.engine.plan import MAX_BLOCK_BYTES
 from sparsedist.errors import ClusterError, InputError, StoreError
 from sparsedist.jobs.actions import Source
-from sparsedist.jobs.applying import find_action
+from sparsedist.jobs.applying import find_action, last_type
 from sparsedist.jobs.spec import Job
 from sparsedist.storage import places
 from sparsedist.storage.datasets import open_dataset
 from sparsedist.storage.files import SourceFile
-from sparsedist.storage.models import read_summary
 from sparsedist.storage.outputs import check_replaceable
 from sparsedist.storage.versions import VersionedStore
 
@@ -101,20 +100,20 @@ def _check_apply(job: Job, made: set[str], files: Sequence[SourceFile]) -> None:
     spec = job.apply
     assert spec is not None
     assert spec.input is not None
+    if spec.model is None:
+        action = find_action(spec, None)
+    elif job.train and places.absolute(spec.model) in made:
+        action = find_action(spec, job.train.model[-1].type)
+    else:
+        action = find_action(spec, last_type(VersionedStore(spec.model, "model").get(spec.version)))
     stores = [*outputs_of(job, ("ingest", "train")), job.train and job.train.input, spec.model]
-    protected = [spec.input, *filter(None, stores), *(file.url for file in files)]
-    if places.absolute(spec.input) not in made:
-        source = Source(spec.input)
-        protected += [] if source.is_zarr and source.dataset else [f.url for f in source.files]
+    protected = [*filter(None, stores), *(file.url for file in files)]
+    for url in (spec.input, *action.also_reads()):
+        protected.append(url)
+        if places.absolute(url) not in made:
+            protected += Source(url).places()
     places.refuse_overlap(spec.output, protected)
     check_replaceable(spec.output)
-    if spec.model is None:
-        find_action(spec, None)
-    elif job.train and places.absolute(spec.model) in made:
-        find_action(spec, job.train.model[-1].type)
-    else:
-        version = VersionedStore(spec.model, "model").get(spec.version)
-        find_action(spec, read_summary(version.url)["steps"][-1]["type"])
 
 
 def _refuse_inside_source(output: str, source: str | list[str]) -> None:

@@ -203,6 +203,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
             if warm:
                 outcome, self.path_ = solver.run("EM", self._mixture, past), []
             else:
+                starts.refuse_empty_columns(rows)
                 fits = {k: self._best_start(solver, k, sample, groups is not None) for k in sizes}
                 outcome, self.path_ = self._choose_size(solver, fits)
             mixture, self.lower_bound_ = outcome.state

@@ -56,6 +56,11 @@ def draw_sample(rows: Rows, size: int, rng: np.random.Generator) -> Block:
     return rows.take(np.concatenate(rows.collect(_draw_weighted, draw)))
 
 
+def refuse_empty_columns(rows: Rows) -> None:
+    if rows.has_nan and not (counts := rows.sum(_count_observed)).all():
+        raise InputError(f"column {np.argmin(counts)} of X has no values: every one is NaN")
+
+
 def from_sample(
     sample: Block,
     n_components: int,
@@ -153,6 +158,10 @@ def _array(value: object, name: str, shape: tuple[int, ...]) -> Array | None:
     if array.shape != shape or not np.isfinite(array).all():
         raise InputError(f"{name} must be finite and of shape {shape}; its shape is {array.shape}")
     return array
+
+
+def _count_observed(block: Block, _: None) -> Array:
+    return np.asarray((~np.isnan(block.X)).sum(axis=0))
 
 
 def _count_weighted(block: Block, _: None) -> int:

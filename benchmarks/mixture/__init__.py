@@ -1,0 +1,18 @@
+"""Gaussian mixtures against oneDAL and scikit-learn."""
+
+from functools import partial
+
+from benchmarks.mixture.cases import default_fit, iteration, on_cluster, overlap, scoring, small_fit
+
+CASES = {
+    "full32": partial(iteration, "full", 32, "float32", 200_000),
+    "full64": partial(iteration, "full", 32, "float64", 200_000),
+    "diag32": partial(iteration, "diag", 256, "float32", 200_000),
+    "diag64": partial(iteration, "diag", 256, "float64", 200_000),
+    "narrow": partial(iteration, "full", 16, "float32", 400_000, patch=4),
+    "overlap": overlap,
+    "default": default_fit,
+    "scoring": scoring,
+    "small": small_fit,
+    "cluster": on_cluster,
+}

@@ -1,0 +1,135 @@
+"""Every peer is timed on one thread and on two, and keeps the better time."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from sklearn import mixture
+from threadpoolctl import threadpool_limits
+
+import sparsedist as sd
+from benchmarks.harness import CORES, Timing, best_of, every_worker_busy, show, two_workers
+from benchmarks.mixture import peers
+from sparsedist.demo.mixture import photograph_patches
+
+ITERATIONS = 2
+
+
+def patches(n_rows: int, dtype: str, size: int = 8) -> tuple[np.ndarray, np.ndarray]:
+    """Training patches and 20,000 others, in grey levels: in [0, 1], float32 oneDAL fails."""
+    X = np.random.default_rng(0).permutation(256 * photograph_patches(size)).astype(dtype)
+    return X[:n_rows], X[-20_000:]
+
+
+def iteration(form: str, n_components: int, dtype: str, n_rows: int, patch: int = 8) -> None:
+    X, held_out = patches(n_rows, dtype, patch)
+    options = {
+        "covariance_type": form,
+        "reg_covar": peers.REG_COVAR,
+        "tol": 0.05,
+        "random_state": 0,
+    }
+    start = sd.GaussianMixture(n_components, **options).fit(X[:50_000].astype(np.float64))
+    _compare_iterations(f"patches, {form}", X, held_out, start)
+
+
+def overlap(n_rows: int = 100_000) -> None:
+    """Every component is responsible for every row, so nothing can be skipped."""
+    X = np.random.default_rng(0).normal(size=(n_rows, 64)).astype(np.float32)
+    for form, n_components in (("full", 32), ("diag", 256)):
+        options = {"covariance_type": form, "init_params": "random", "max_iter": 0}
+        start = sd.GaussianMixture(n_components, random_state=0, **options).fit(X)
+        _compare_iterations(f"fully overlapping components, {form}", X, X[:20_000], start)
+
+
+def default_fit(n_rows: int = 100_000, n_components: int = 16, seeds: int = 3) -> None:
+    X, held_out = patches(n_rows, "float64")
+    sd.GaussianMixture(2).fit(X[:1000])
+    for seed in range(seeds):
+        timings = []
+        for name, estimator in _ESTIMATORS.items():
+            # Two threads are no faster for scikit-learn here; see the iteration cases.
+            with threadpool_limits(1, "blas"):
+                fit = partial(estimator(n_components, random_state=seed).fit, X)
+                seconds, model = best_of(1, fit)
+            quality = f"held-out {model.score(held_out):.3f} after {model.n_iter_} iterations"
+            timings.append(Timing(name, seconds, quality))
+        show(f"A default fit, seed {seed}: patches {X.shape}, k={n_components}, float64", timings)
+
+
+def scoring(n_rows: int = 200_000) -> None:
+    X, _ = patches(n_rows, "float32")
+    ours = sd.GaussianMixture(32, tol=0.1, random_state=0).fit(X[:50_000])
+    theirs = mixture.GaussianMixture(32)
+    vars(theirs).update({name: value for name, value in vars(ours).items() if name[-1] == "_"})
+    timings = []
+    for name, model in (("sparsedist", ours), ("scikit-learn", theirs)):
+        seconds, scores = _at_its_best(lambda _, model=model: model.score_samples(X))
+        timings.append(Timing(name, seconds, f"mean score {scores.mean():.3f}"))
+    show(f"score_samples: patches {X.shape}, full, k=32, float32", timings)
+
+
+def small_fit() -> None:
+    X, held_out = patches(1000, "float64", size=2)
+    timings = []
+    for name, estimator in _ESTIMATORS.items():
+        seconds, model = best_of(10, partial(estimator(3, random_state=0).fit, X))
+        timings.append(Timing(name, seconds, f"held-out {model.score(held_out):.3f}"))
+    show(f"A default fit: patches {X.shape}, k=3", timings)
+
+
+def on_cluster(n_rows: int = 400_000, n_iter: int = 10) -> None:
+    X, held_out = patches(n_rows, "float64")
+    start = sd.GaussianMixture(32, tol=0.1, random_state=0).fit(X[:50_000])
+    runs = {"two threads": best_of(2, partial(peers.sparsedist, X, start, n_iter))}
+    with two_workers() as client:
+        lazy = da.from_array(X, chunks=(n_rows // 16, -1)).persist()
+        peers.sparsedist(lazy, start, 1)
+        with every_worker_busy(client):
+            runs["two workers"] = best_of(2, partial(peers.sparsedist, lazy, start, n_iter))
+    timings = [
+        Timing(name, seconds / n_iter, _quality(fitted, "full", held_out))
+        for name, (seconds, fitted) in runs.items()
+    ]
+    show(f"An iteration: patches {X.shape}, full, k=32, float64", timings)
+
+
+_ESTIMATORS = {"sparsedist": sd.GaussianMixture, "scikit-learn": mixture.GaussianMixture}
+
+
+def _compare_iterations(title: str, X: np.ndarray, held_out: np.ndarray, start: Any) -> None:
+    runs = {
+        "sparsedist": best_of(3, lambda: peers.sparsedist(X, start, ITERATIONS)),
+        "scikit-learn": _at_its_best(lambda _: peers.scikit_learn(X, start, ITERATIONS)),
+    }
+    if start.covariance_type == "full" and find_spec("daal4py"):
+        runs["oneDAL"] = _at_its_best(partial(peers.onedal, X, start, ITERATIONS))
+    timings = [
+        Timing(name, seconds / fitted.n_iter, _quality(fitted, start.covariance_type, held_out))
+        for name, (seconds, fitted) in runs.items()
+    ]
+    show(f"An iteration: {title} {X.shape}, k={start.n_components}, {X.dtype}", timings)
+
+
+def _at_its_best(run: Callable[[int], Any]) -> tuple[float, Any]:
+    results = []
+    for threads in range(1, CORES + 1):
+        with threadpool_limits(threads):
+            results.append(best_of(1, partial(run, threads)))
+    return min(results, key=lambda result: result[0])
+
+
+def _quality(fitted: peers.Fitted, form: str, held_out: np.ndarray) -> str:
+    """The held-out log-likelihood, by scikit-learn's code in float64 for every contender."""
+    judge = mixture.GaussianMixture(len(fitted.weights), covariance_type=form)
+    judge.weights_, judge.means_, covariances = (np.asarray(x, np.float64) for x in fitted[:3])
+    if form == "full":
+        judge.precisions_cholesky_ = np.linalg.inv(np.linalg.cholesky(covariances)).mT
+    else:
+        judge.precisions_cholesky_ = covariances**-0.5
+    with warnings.catch_warnings(action="ignore"):
+        return f"log-likelihood {judge.score(held_out.astype(np.float64)):.3f}"
