@@ -1,0 +1,13 @@
+"""The neighbour graph and NPE, against faiss, pynndescent, k-d trees and scikit-learn."""
+
+from benchmarks.embedding import cases
+
+CASES = {
+    "approximate": cases.approximate,
+    "million": cases.million,
+    "exact": cases.exact,
+    "few-features": cases.few_features,
+    "scaling": cases.scaling,
+    "shortcuts": cases.shortcuts,
+    "beyond-memory": cases.beyond_memory,
+}

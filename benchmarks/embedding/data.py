@@ -6,7 +6,7 @@ from PIL import Image
 
 from benchmarks.harness import SHARED_DATA
 
-_SHAPES = {2: (1, 2), 4: (2, 2), 8: (2, 4), 64: (8, 8)}
+_SHAPES = {8: (2, 4), 64: (8, 8), 256: (16, 16)}
 
 
 def patches(n_rows: int, n_features: int, *, centred: bool = False) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Real sentence embeddings: all-MiniLM-L6-v2 on SMS messages and on installed packages' docstrings.
 
-`python -m benchmarks.embedding.sentences` makes them ahead of time; it resumes where it stopped.
+They are made on first use, in a few minutes, and cached in pieces.
 """
 
 import re
@@ -69,7 +69,3 @@ def _embed(sentences: list[str]) -> np.ndarray:
         pooled.append((model.run(None, inputs)[0] * mask[..., None]).sum(axis=1))
     X = np.concatenate(pooled).astype(np.float32)
     return X / np.linalg.norm(X, axis=1, keepdims=True)
-
-
-if __name__ == "__main__":
-    print(embeddings().shape)

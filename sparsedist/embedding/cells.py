@@ -25,7 +25,7 @@ from sparsedist.kernels.simd import (
     wide_lanes,
 )
 
-_CELL_ROWS = 256
+_CELL_ROWS = 384
 _SAMPLES_A_CELL = 16
 
 

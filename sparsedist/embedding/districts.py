@@ -67,13 +67,16 @@ def locate(points: Points, districts: Districts) -> Array:
 def border_gaps(X: Array, home: int, targets: Array, districts: Districts) -> Array:
     """(targets, rows): how far each x is from the plane halfway between its centre and a target's.
 
-    No point of the target district can be nearer to x than that.
+    No point of the target district can be nearer to x than that. Rounding may make it negative.
     """
-    towards = districts.centres[targets] - districts.centres[home]
+    centre = districts.centres[home]
+    towards = districts.centres[targets] - centre
     separations = np.linalg.norm(towards, axis=1, keepdims=True)
     towards /= np.where(separations > 0, separations, 1)
-    gaps: Array = (0.5 - ROUNDING) * separations - towards @ (X - districts.centres[home]).T
-    return gaps.clip(min=0, out=gaps)
+    # Centring X would double the cost, so allow for the rounding of its products instead.
+    rounding = 4 * np.finfo(X.dtype).eps * np.linalg.norm(centre) + ROUNDING * separations
+    gaps: Array = towards @ X.T
+    return np.subtract(separations / 2 + (towards @ centre)[:, None] - rounding, gaps, out=gaps)
 
 
 def route(
@@ -88,7 +91,7 @@ def route(
             gaps = border_gaps(queries.X[rows], home, peers, districts)
             near = np.flatnonzero(gaps < reaches[rows])
             peer, row = np.divmod(near, gaps.shape[1])
-            visits.append(Visits(peers[peer], rows.start + row, gaps.take(near)))
+            visits.append(Visits(peers[peer], rows.start + row, gaps.take(near).clip(min=0)))
     every = stack(visits)
     return select(every, np.argsort(every.districts, kind="stable"))
 

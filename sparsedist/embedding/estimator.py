@@ -164,7 +164,9 @@ class NPE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         residual = residuals.scatter / residuals.n_rebuilt
         if not projection.is_wide(source):
             residual = spread.axes.T @ residual @ spread.axes
-        automatic = projection.automatic_ridge(len(residual), residuals.n_rebuilt)
+        automatic = projection.automatic_ridge(
+            len(residual), residuals.n_rebuilt, supervised=self.supervised
+        )
         self.ridge_ = automatic if self.ridge == "auto" else self.ridge
         self.eigenvalues_, components = projection.solve(
             spread, residual, self.n_components, self.ridge_

@@ -57,9 +57,12 @@ def measure_spread(source: Source) -> Spread:
     return Spread(mean, np.ascontiguousarray(axes[:, real]), variances[real])
 
 
-def automatic_ridge(rank: int, n_points: int) -> float:
-    """With few points a dimension, some directions fit the neighbourhoods by chance alone."""
-    return max(0.0, rank / n_points - 1 / _AMPLE_POINTS)
+def automatic_ridge(rank: int, n_points: int, *, supervised: bool) -> float:
+    """With few points a dimension, some directions fit the neighbourhoods by chance alone.
+
+    Directions that fit whole classes are seldom chance, so supervision needs far less.
+    """
+    return (0.1 if supervised else 2) * max(0.0, rank / n_points - 1 / _AMPLE_POINTS)
 
 
 def solve(spread: Spread, residual: Array, n_components: int, ridge: float) -> tuple[Array, Array]:

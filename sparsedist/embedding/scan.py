@@ -40,6 +40,8 @@ from sparsedist.kernels.simd import (
 )
 from sparsedist.kernels.topk import offer
 
+_LINE_BYTES = 64
+
 
 class Table(NamedTuple):
     """The best so far for each query, ascending. The last column bounds what can still enter."""
@@ -91,6 +93,7 @@ def _scan(
                 round_rows(queries.X, batch, cells.centres[cell], screen.queries)
                 if table.squared[batch[0], -1] == np.inf:
                     _first_bounds(batch, size, cells.radii[cell], table, screen)
+                _prefetch(queries.X, chosen_rows[first + len(batch) : count][:BATCH_ROWS], table)
                 _compare(points, start, size, queries, batch, table, screen)
                 for b in range(len(batch)):
                     reaches[chosen[first + b]] = reach * np.sqrt(table.squared[batch[b], -1])
@@ -107,6 +110,14 @@ def _choose(gaps: Array, cell: int, reaches: Array, chosen: Array) -> int:
             count += 1
             near &= near - 1
     return count
+
+
+@inline
+def _prefetch(X: Array, rows: Array, table: Table) -> None:
+    for row in rows:
+        prefetch(table.squared, (row, table.squared.shape[1] - 1))
+        for j in range(0, X.shape[1], _LINE_BYTES // X.itemsize):
+            prefetch(X, (row, j))
 
 
 @kernel
