@@ -20,8 +20,13 @@ ITERATIONS = 2
 
 
 def patches(n_rows: int, dtype: str, size: int = 8) -> tuple[np.ndarray, np.ndarray]:
-    """Training patches and 20,000 others, in grey levels: in [0, 1], float32 oneDAL fails."""
-    X = np.random.default_rng(0).permutation(256 * photograph_patches(size)).astype(dtype)
+    """Training patches and 20,000 others, in grey levels with a little sensor noise.
+
+    In [0, 1], or without the noise, oneDAL stops with a covariance error in float32.
+    """
+    rng, clean = np.random.default_rng(0), photograph_patches(size)
+    X = 256 * clean[rng.choice(len(clean), n_rows + 20_000, replace=False)].astype(dtype)
+    X += 2 * rng.standard_normal(X.shape, X.dtype)
     return X[:n_rows], X[-20_000:]
 
 

@@ -1,6 +1,7 @@
 """A permanent hold-out of dense rows, chosen by a hash of their values."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -8,13 +9,15 @@ import dask
 import numpy as np
 
 from sparsedist.arrays import Array, Matrix
-from sparsedist.engine import as_matrix, is_sparse
+from sparsedist.engine import Accepts, as_matrix, is_sparse
+from sparsedist.engine.blocks import make_block
 from sparsedist.storage.datasets import Dataset
 
 # Fewer rows than this cannot tell two models apart, so small data sets are learnt whole.
 _FEWEST = 200
 _MOST = 20_000
 _MOST_BYTES = 2**27
+_ANY_ROWS = Accepts(nan=True)
 _PER_ROW = ("y", "weight", "row_ids")
 
 
@@ -24,14 +27,17 @@ class HeldOut(NamedTuple):
     below: float  # no version with this threshold has learnt a row that hashes below it
 
 
-def hold_out_rows(data: Dataset, share: float) -> tuple[Dataset, HeldOut | None]:
+def hold_out_rows(
+    data: Dataset, share: float, accepts: Accepts = _ANY_ROWS
+) -> tuple[Dataset, HeldOut | None]:
     """The data without its held-out rows, and those rows in memory."""
     if data.X.ndim != 2 or is_sparse(data.X) or data.X.shape[0] * share < _FEWEST:
         return data, None
     X = as_matrix(data.X)
     below = min(share, max(_FEWEST, min(_MOST, _MOST_BYTES / 8 / X.shape[1])) / X.shape[0])
     starts = [0, *accumulate(X.chunks[0])]
-    tasks = map(dask.delayed(_candidates), X.to_delayed().ravel(), starts, [below] * len(starts))
+    find = dask.delayed(partial(_candidates, below=below, accepts=accepts))
+    tasks = map(find, X.to_delayed().ravel(), starts)
     indices, hashes, rows = map(np.concatenate, zip(*dask.compute(*tasks), strict=True))
     # A repeated row may be a whole mode of the data, which the model must not miss.
     _, group, counts = np.unique(hashes, return_inverse=True, return_counts=True)
@@ -63,14 +69,17 @@ def _scramble(words: Array) -> Array:
     return np.asarray(words ^ words >> np.uint64(31))
 
 
-def _candidates(chunk: Array, start: int, below: float) -> tuple[Array, Array, Array]:
-    """The first row of each low hash. Its index is −1 if it is repeated or must be refused."""
+def _candidates(
+    chunk: Array, start: int, below: float, accepts: Accepts
+) -> tuple[Array, Array, Array]:
+    """The first row of each low hash. Its index is −1 if it is repeated."""
+    # Checked here, while a bad row still has the number that it has in the user's input.
+    make_block(chunk, None, None, start, accepts)
     hashes = row_hashes(chunk)
     low = np.flatnonzero(hashes < below)
     _, first, counts = np.unique(hashes[low], return_index=True, return_counts=True)
     rows = low[first]
-    usable = (counts == 1) & ~np.isinf(chunk[rows]).any(axis=1)
-    return np.where(usable, start + rows, -1), hashes[rows], chunk[rows]
+    return np.where(counts == 1, start + rows, -1), hashes[rows], chunk[rows]
 
 
 def _without(array: Matrix, indices: Array) -> Matrix:

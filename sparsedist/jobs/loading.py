@@ -19,7 +19,7 @@ When = dt.datetime | dt.date | str | None
 
 _MAX_BYTES = 2**20
 # YAML aliases let a small file stand for a huge job.
-_MAX_VALUES = 10**6
+_MAX_VALUES = 2**19
 
 
 def load_job(
@@ -79,12 +79,14 @@ def _unshared(content: dict[str, Any], name: str) -> Any:
     """A copy in which no two keys share a value, so that an override changes one place."""
     budget = iter(range(_MAX_VALUES))
 
-    def count(leaf: Any) -> Any:
+    def copied(value: Any) -> Any:
         next(budget)
-        return leaf
+        if isinstance(value, Mapping):
+            return {key: copied(item) for key, item in value.items()}
+        return [copied(item) for item in value] if isinstance(value, list | tuple) else value
 
     try:
-        return map_leaves(count, content)
+        return copied(content)
     except (StopIteration, RecursionError):
         raise InputError(f"{name} expands to over {_MAX_VALUES:,} values") from None
 

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sparsedist.arrays import Array, Matrix
-from sparsedist.errors import InputError
-from sparsedist.jobs.actions import Action, Predict, Score, Transform
+from sparsedist.jobs.actions import Action, Predict, Score
 from sparsedist.jobs.recipes.recipe import Recipe, Training, same_shape, sample_rows
 from sparsedist.jobs.trained import Trained
 from sparsedist.storage.datasets import Dataset
@@ -31,20 +30,11 @@ class Densities(Score):
         return {"score": scores} | _anomaly_columns(model, scores)
 
 
-class ChainTransform(Transform):
-    """The rows as the mixture sees them, after the models before it."""
-
-    def write(self, trained: Trained | None, *args: Any) -> dict[str, Any]:  # type: ignore[override]
-        if trained is None or len(trained.models) == 1:
-            raise InputError("transform needs a chain with a model before the mixture")
-        return super().write(Trained(trained.models[:-1]), *args)
-
-
 class MixtureRecipe(Recipe):
     loss_name = "held-out perplexity"
 
     def actions(self, model_class: type) -> Mapping[str, type[Action]]:
-        own = {"predict": Clusters, "score": Densities, "transform": ChainTransform}
+        own = {"predict": Clusters, "score": Densities}
         return {**super().actions(model_class), **own}
 
     def fit(self, run: Training) -> Trained:

@@ -68,7 +68,7 @@ class Recipe:
         """The next version with its `comparison`, or None if there is nothing to learn."""
         # A chain's last model works in a basis that changes with every fit.
         judged = self.loss_name is not None and len(run.models) == 1
-        data, held_out = hold_out_rows(run.data, run.holdout) if judged else (run.data, None)
+        data, held_out = hold_out_rows(run.data, run.holdout * judged, run.models[0].accepts)
         trained = self.fit(run._replace(data=data))
         if held_out is not None:
             self._judge(trained, run.previous, held_out)
