@@ -8,6 +8,9 @@ from PIL import Image
 from benchmarks.harness import SHARED_DATA
 from sparsedist.arrays import Array
 
+# For each side of a patch: the atoms, and how many of them code a patch.
+SIZES = {8: (256, 8), 16: (1024, 16)}
+
 
 def image(name: str) -> Array:
     return np.asarray(Image.open(SHARED_DATA / "images" / f"{name}.png"))
@@ -35,11 +38,7 @@ def ecg() -> Array:
     return (np.load(SHARED_DATA / "ecg" / "mitdb100.npz")["adc"][:, 0] - 1024) / 200
 
 
-def planted(seed: int) -> tuple[Array, Array]:
-    """1,500 signals of 3 atoms each with noise at 20 dB, and the 50 atoms of length 20."""
-    rng = np.random.default_rng(seed)
-    atoms = rng.standard_normal((50, 20))
-    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
-    chosen = rng.random((1500, 50)).argsort(axis=1)[:, :3]
-    X = np.einsum("ns,nsd->nd", rng.standard_normal((1500, 3)), atoms[chosen])
-    return X + 0.1 * X.std() * rng.standard_normal(X.shape), atoms
+def snr(X: Array, rebuilt: Array) -> float:
+    return float(
+        10 * np.log10(np.square(X, dtype=float).sum() / np.square(X - rebuilt, dtype=float).sum())
+    )

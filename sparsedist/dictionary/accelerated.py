@@ -14,7 +14,6 @@ from sparsedist.dictionary.learning import Encoder, Plateau, Settings, State
 from sparsedist.dictionary.pool import Lane, Pool
 from sparsedist.dictionary.statistics import Statistics, Totals, gather, merge
 from sparsedist.dictionary.update import (
-    atom_energies,
     damping_for,
     least_squares_step,
     normalised,
@@ -66,17 +65,15 @@ def learn_accelerated(
         shared, current = graph.value(settings), graph.value(state._replace(plateau=Plateau()))
         for number in range(done * ROUNDS, (done + 1) * ROUNDS):
             plan = schedule(number, state.last or settings.max_iter)
-            encoder = settings.encoder.thinned(plan.sparsity)
+            study = current, settings.encoder.thinned(plan.sparsity), share, pool.peak
             parts = [
-                graph.call(_study, lane, current, encoder, share, pool.seed(name, number, i))
+                graph.call(_study, lane, *study, pool.seed(name, number, i))
                 for i, lane in enumerate(lanes)
             ]
             parts = parts if len(parts) <= 8 else [graph.combine(parts, merge)]
             current = graph.call(_advance, current, parts, shared, plan)
-        tests = [
-            graph.call(_test, lane, current, settings.encoder, pool.holds_out) for lane in lanes
-        ]
-        (moved, *results), _ = graph.run(fetch=[current, *tests])
+        test = current, settings.encoder, pool.holds_out, pool.peak
+        (moved, *results), _ = graph.run([current, *(graph.call(_test, x, *test) for x in lanes)])
         totals = add(results)
         state = moved._replace(plateau=state.plateau.after(totals, moved.atoms, settings))
         if state.last is None and done >= ramp and state.plateau.length >= patience:
@@ -88,21 +85,24 @@ def learn_accelerated(
     return loop.iterate(name, lambda: State.at(start()), iterate, settings.max_iter)
 
 
-def _study(lane: Lane, state: State, encoder: Encoder, share: float, seed: int) -> Statistics:
+def _study(
+    lane: Lane, state: State, encoder: Encoder, share: float, peak: float, seed: int
+) -> Statistics:
     batch = lane.batch(share, seed)
-    return gather(batch, encoder.encode(batch, state.atoms), state.atoms)
+    return gather(batch, encoder.encode(batch, state.atoms), state.atoms, peak=peak)
 
 
-def _test(lane: Lane, state: State, encoder: Encoder, holds_out: bool) -> Totals:
+def _test(lane: Lane, state: State, encoder: Encoder, holds_out: bool, peak: float) -> Totals:
     runs = lane.held_out if holds_out else lane.training
     X = runs.reshape(-1, runs.shape[2])
-    return gather(X, encoder.encode(X, state.atoms), state.atoms).totals
+    return gather(X, encoder.encode(X, state.atoms), state.atoms, peak=peak).totals
 
 
 def _advance(state: State, parts: list[Statistics], settings: Settings, plan: _Round) -> State:
     statistics, structure = merge(parts), settings.structure
-    energies = atom_energies(statistics, len(state.atoms))
-    velocity = least_squares_step(statistics, len(energies), structure, damping_for(energies))
+    energies = statistics.atom_energies(len(state.atoms))
+    step = least_squares_step(statistics, len(energies), structure, damping_for(energies))
+    velocity = step.astype(np.float64, order="C")
     if plan.momentum:
         velocity = _MOMENTUM * state.velocity + _RELAXATION * velocity
     atoms = normalised(state.atoms + plan.step * velocity, structure)

@@ -18,7 +18,6 @@ from sparsedist.dictionary.learning import Encoder, Settings, relative_loss
 from sparsedist.dictionary.pool import Pool
 from sparsedist.dictionary.statistics import Statistics, Totals
 from sparsedist.dictionary.update import (
-    atom_energies,
     damping_for,
     least_squares_step,
     normalised,
@@ -53,7 +52,7 @@ class DictionaryEstimator(TransformerMixin, Estimator, ABC):  # type: ignore[mis
                     name, loop, settings, start, self._sweep(rows, loop, settings)
                 )
         self.n_samples_seen_: int = rows.n_rows + (self.n_samples_seen_ if warm else 0)
-        self.components_: Array = outcome.state.atoms.astype(rows.dtype)
+        self.components_: Array = outcome.state.atoms.astype(rows.dtype, order="C")
         self.atom_energy_: Array = outcome.state.energies
         self._record_outcome(outcome)
         return self
@@ -69,14 +68,14 @@ class DictionaryEstimator(TransformerMixin, Estimator, ABC):  # type: ignore[mis
         seen, history = (self.n_samples_seen_, self.history_) if fitted else (0, [])
         memory = min(_MEMORY * seen, self.batch_size)
         past = memory * self.atom_energy_ if fitted else 0
-        energies = past + atom_energies(statistics, len(atoms))
+        energies = past + statistics.atom_energies(len(atoms))
         damping = past + damping_for(energies)
         atoms = atoms + least_squares_step(statistics, len(atoms), settings.structure, damping)
         atoms = normalised(atoms, settings.structure)
         # In a small batch most atoms look idle.
         if self.replace_atoms and len(history) % 5 == 4 and rows.n_rows >= 20 * len(atoms):
             atoms = replace_weak_atoms(atoms, statistics, settings.structure)
-        self.components_ = atoms.astype(rows.dtype)
+        self.components_ = atoms.astype(rows.dtype, order="C")
         self.atom_energy_ = energies / (memory + rows.n_rows)
         self.n_samples_seen_ = seen + rows.n_rows
         self.history_ = [*history, statistics.totals.metrics()]

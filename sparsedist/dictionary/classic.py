@@ -10,7 +10,6 @@ from sparsedist.dictionary.coding import Coding, encode_rows
 from sparsedist.dictionary.learning import Settings, State
 from sparsedist.dictionary.statistics import Statistics, gather
 from sparsedist.dictionary.update import (
-    atom_energies,
     least_squares_step,
     normalised,
     replace_weak_atoms,
@@ -37,7 +36,7 @@ def learn_classic(
         has_time = min(settings.max_iter - done, _PATIENCE - plateau.length) > _REPLACEMENT_INTERVAL
         if settings.replace_atoms and has_time and (done + 1) % _REPLACEMENT_INTERVAL == 0:
             atoms = replace_weak_atoms(atoms, statistics, settings.structure)
-        energies = atom_energies(statistics, len(atoms)) / totals.n_rows
+        energies = statistics.atom_energies(len(atoms)) / totals.n_rows
         metrics = totals.metrics()
         state = state._replace(atoms=atoms, energies=energies, plateau=plateau)
         converged = plateau.length >= _PATIENCE

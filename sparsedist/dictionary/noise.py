@@ -9,8 +9,8 @@ def noise_level(patches: Array, n_channels: int) -> float:
     """The noise's standard deviation, given patches without their channels' means.
 
     An image fills few directions of the patch space, and noise fills them all alike. The variances
-    along the others scatter evenly about σ², so they are the longest tail of the spectrum whose mean
-    is not above its median (Chen, Zhu and Heng, 2015).
+    along the others scatter evenly about σ², so they are the longest tail of the spectrum whose
+    mean is not above its median (Chen, Zhu and Heng, 2015).
     """
     patches = patches[patches.any(axis=1)].astype(np.float64)
     # Each mean takes a direction away, and few patches cannot fill the rest.

@@ -54,6 +54,7 @@ class Pool:
         self._n_training = _spread(max(1, size // self._run), runs - self._n_held_out)
         self._has_everything = (self._n_training + self._n_held_out == runs).all()
         self.n_rows = int(self._n_training.sum()) * self._run
+        self.peak = 0.0  # the largest magnitude in the lanes
         self._lanes: dict[int, list[Held]] = {}
 
     def lanes(self, draw: int) -> list[Held]:
@@ -74,7 +75,8 @@ class Pool:
             ]
             edges = np.linspace(0, len(parts), self._n_lanes + 1).astype(int).tolist()
             joined = [graph.call(_join, parts[start:stop]) for start, stop in pairwise(edges)]
-            self._lanes = {draw: graph.run(keep=joined)[1]}
+            peaks, lanes = graph.run([graph.call(_peak, lane) for lane in joined], joined)
+            self._lanes, self.peak = {draw: lanes}, max(peaks)
         return self._lanes[draw]
 
     def seed(self, *labels: str | int) -> int:
@@ -115,6 +117,10 @@ def _draw(
         drawn.append(runs.take(left[chosen], axis=0))
         left = left[~chosen]
     return Lane(held_out=drawn[0], training=drawn[1])
+
+
+def _peak(lane: Lane) -> float:
+    return float(max(max(runs.max(initial=0), -runs.min(initial=0)) for runs in lane))
 
 
 def _join(parts: list[Lane]) -> Lane:

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 
 from sparsedist.arrays import Array, Csr, read_only
 from sparsedist.engine import add
@@ -21,6 +22,7 @@ from sparsedist.kernels.simd import (
     load,
     load_first,
     padded,
+    splat,
     store,
     total,
 )
@@ -45,9 +47,21 @@ class Totals(NamedTuple):
 
 class Statistics(NamedTuple):
     totals: Totals
-    gram: Array  # (P·K, P·K): the upper triangle of Σ z_lᵀ z_l
+    packed_gram: Array  # the upper triangle of Σ z_lᵀ z_l, row after row
     gradient: Array  # (P·K, N): Σ z_lᵀ r_l
     worst: Array  # the largest residuals, in rows
+    unit: float  # in which z and r entered the two sums
+
+    def gram(self) -> Array:
+        """(P·K, P·K) with its lower triangle filled, in LAPACK's order."""
+        unpack = get_lapack_funcs("tpttr", (self.packed_gram,))
+        return np.asarray(unpack(len(self.gradient), self.packed_gram, uplo="L")[0])
+
+    def atom_energies(self, n_atoms: int) -> Array:
+        """The sum of each atom's squared weights."""
+        k = np.arange(n_atoms)
+        diagonal = self.packed_gram[k * len(self.gradient) - k * (k - 1) // 2]
+        return diagonal.astype(np.float64) * self.unit**2
 
 
 def stacked(atoms: Array, row_length: int) -> Array:
@@ -59,21 +73,29 @@ def unstacked(pieces: Array, n_atoms: int) -> Array:
     return pieces.reshape(-1, n_atoms, pieces.shape[1]).transpose(1, 0, 2).reshape(n_atoms, -1)
 
 
-def gather(X: Array, codes: Csr, atoms: Array, rows: slice = slice(None)) -> Statistics:
-    """The statistics of these `rows` of X. The codes of earlier rows may reach into them."""
+def gather(
+    X: Array, codes: Csr, atoms: Array, rows: slice = slice(None), peak: float | None = None
+) -> Statistics:
+    """The statistics of these `rows` of X. The codes of earlier rows may reach into them.
+
+    Sums are in float64. A random batch can do with the precision of X, which halves the time to
+    send and solve: it gives its values' `peak`, as a unit that keeps their squares in range.
+    """
     length, (start, stop, _) = X.shape[1], rows.indices(len(X))
     pieces = padded(stacked(atoms, length), (1, lane_count(X.dtype)), X.dtype)
-    gram, gradient = np.zeros((len(pieces),) * 2), aligned_zeros(pieces.shape, np.float64)
-    worst = np.zeros((_WORST_KEPT, pieces.shape[1]))
+    dtype, unit = (np.float64, 1.0) if peak is None else (X.dtype, peak or 1.0)
+    gram = np.zeros(len(pieces) * (len(pieces) + 1) // 2, dtype)
+    gradient, worst = aligned_zeros(pieces.shape, dtype), np.zeros((_WORST_KEPT, pieces.shape[1]))
     inputs = read_only((np.ascontiguousarray(X), codes, pieces))
-    energy, error = _accumulate(*inputs, start, stop, gram, gradient, worst)
+    energy, error = _accumulate(*inputs, start, stop, 1 / unit, gram, gradient, worst)
     totals = Totals(stop - start, energy, error, int(codes.indptr[stop] - codes.indptr[start]))
-    return Statistics(totals, gram, gradient[:, :length], _largest(worst[:, :length]))
+    return Statistics(totals, gram, gradient[:, :length], _largest(worst[:, :length]), unit)
 
 
 def merge(parts: list[Statistics]) -> Statistics:
     totals, gram, gradient = add([part[:3] for part in parts])
-    return Statistics(totals, gram, gradient, _largest(np.vstack([part.worst for part in parts])))
+    worst = _largest(np.vstack([part.worst for part in parts]))
+    return Statistics(totals, gram, gradient, worst, parts[0].unit)
 
 
 def _largest(residuals: Array) -> Array:
@@ -87,42 +109,47 @@ def _accumulate(
     pieces: Array,
     start: int,
     stop: int,
+    scale: float,
     gram: Array,
     gradient: Array,
     worst: Array,
 ) -> tuple[float, float]:
-    columns, weights = np.empty(len(pieces), np.uint32), np.empty(len(pieces), X.dtype)
-    residual, worst_errors = np.empty(pieces.shape[1]), np.zeros(len(worst))
-    energy, error, mildest = 0.0, 0.0, 0
+    """Add to `gram`, `gradient` and `worst`; return Σ‖x‖² and Σ‖r‖²."""
+    n_pieces = len(pieces)
+    # Unsigned indices spare a check for negative ones.
+    columns, weights = np.empty(n_pieces, np.uint32), np.empty(n_pieces, X.dtype)
+    scaled, residual = np.empty(n_pieces, gram.dtype), np.empty(pieces.shape[1], gram.dtype)
+    worst_errors = np.zeros(len(worst))
+    energies, error, mildest = convert(splat(X, 0), worst), 0.0, 0
     for row in range(start, stop):
         size = 0
-        for lag in range(min(len(pieces) // codes.n_columns, row + 1)):
+        for lag in range(min(n_pieces // codes.n_columns, row + 1)):
             for at in range(codes.indptr[row - lag], codes.indptr[row - lag + 1]):
                 columns[size] = lag * codes.n_columns + codes.indices[at]
-                weights[size] = codes.data[at]
+                weights[size], scaled[size] = codes.data[at], scale * codes.data[at]
                 size += 1
-        row_error = 0.0
+        errors = convert(splat(X, 0), worst)
         for j in range(0, X.shape[1], lanes(X)):
             left = load_first(X, (row, j), X.shape[1] - j)
-            signal = convert(left, residual)
+            energies += convert(left, worst) * convert(left, worst)
             for i in range(size):
                 left -= weights[i] * load(pieces, (columns[i], j))
-            precise = convert(left, residual)
-            store(residual, j, precise)
-            energy += total(signal * signal)
-            row_error += total(precise * precise)
-        error += row_error
+            errors += convert(left, worst) * convert(left, worst)
+            store(residual, j, convert(convert(left, worst) * scale, residual))
         for i in range(size):
-            weight = np.float64(weights[i])
+            column, weight = np.int64(columns[i]), scaled[i]
             for j in range(0, len(residual), lanes(residual)):
-                place = columns[i], np.uint32(j)
-                store(gradient, place, load(gradient, place) + weight * load(residual, j))
-            for later in range(i, size):
-                gram[columns[i], columns[later]] += weight * weights[later]
+                step = weight * load(residual, j)
+                store(gradient, (column, j), load(gradient, (column, j)) + step)
+            offset = np.uint64(column * n_pieces - column * (column + 1) // 2)
+            for later in range(np.uint64(i), np.uint64(size)):
+                gram[offset + columns[later]] += weight * scaled[later]
+        row_error = total(errors)
+        error += row_error
         if row_error > worst_errors[mildest]:
             worst_errors[mildest] = row_error
             for j in range(len(residual)):
-                worst[mildest, j] = residual[j]
+                worst[mildest, j] = residual[j] / scale
             for i in range(len(worst)):
                 mildest = i if worst_errors[i] < worst_errors[mildest] else mildest
-    return energy, error
+    return total(energies), error

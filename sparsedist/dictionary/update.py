@@ -9,8 +9,8 @@ from sparsedist.dictionary.atoms import unit_rows
 from sparsedist.dictionary.constraints import Structure
 from sparsedist.dictionary.statistics import Statistics, stacked, unstacked
 
-# Relative to each diagonal entry: just enough to settle directions that the codes leave open.
-_TIE_BREAK = 1e-13
+# Rounding errors added to each diagonal entry, to settle directions that the codes leave open.
+_TIE_BREAK = 512
 _DAMPING = 0.1
 _TWIN_COHERENCE = 0.9
 _IDLE_ENERGY = 0.3
@@ -22,22 +22,19 @@ def least_squares_step(
     statistics: Statistics, n_atoms: int, structure: Structure | None, damping: Array | None = None
 ) -> Array:
     """The change S of the atoms that minimises Σ‖r_l − z_l S‖² + Σ damping_k ‖S_k‖²."""
-    gram, diagonal = statistics.gram.copy(), statistics.gram.diagonal()
-    extra = _TIE_BREAK * diagonal if damping is None else np.resize(damping, len(gram))
-    diagonal = diagonal + extra
+    gram, gradient = statistics.gram(), statistics.gradient
+    diagonal = gram.diagonal() * (1 + _TIE_BREAK * np.finfo(gram.dtype).eps)
+    if damping is not None:
+        diagonal = diagonal + np.resize(damping, len(gram)) / statistics.unit**2
     # An atom that nothing uses has no gradient, and stays as it is.
     np.fill_diagonal(gram, np.where(diagonal > 0, diagonal, diagonal.max() or 1))
     if structure is None and damping is not None:
-        # The transpose is in LAPACK's own order, so nothing is copied.
-        factor = scipy.linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
-        step = scipy.linalg.cho_solve(factor, statistics.gradient, check_finite=False)
-        return unstacked(step, n_atoms)
-    gram += np.triu(gram, 1).T
+        factor = scipy.linalg.cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
+        return unstacked(scipy.linalg.cho_solve(factor, gradient, check_finite=False), n_atoms)
+    gram = (gram + np.tril(gram, -1).T).astype(np.float64)
     if structure is None:
-        return unstacked(np.linalg.solve(gram, statistics.gradient), n_atoms)
-    return _constrained_step(
-        gram, statistics.gradient, structure, 1e-14 if damping is None else 1e-3
-    )
+        return unstacked(np.linalg.solve(gram, gradient), n_atoms)
+    return _constrained_step(gram, gradient, structure, 1e-14 if damping is None else 1e-3)
 
 
 def _constrained_step(gram: Array, gradient: Array, structure: Structure, rtol: float) -> Array:
@@ -74,14 +71,9 @@ def normalised(atoms: Array, structure: Structure | None) -> Array:
     return unit_rows(atoms) if structure is None else structure.project(unit_rows(atoms))
 
 
-def atom_energies(statistics: Statistics, n_atoms: int) -> Array:
-    """The sum of each atom's squared weights."""
-    return statistics.gram.diagonal()[:n_atoms].copy()
-
-
 def replace_weak_atoms(atoms: Array, statistics: Statistics, structure: Structure | None) -> Array:
-    """Turn unused atoms, or else one idle atom or twin, towards the signals that are coded worst."""
-    totals, energies = statistics.totals, atom_energies(statistics, len(atoms))
+    """Turn unused atoms, or else one idle atom or twin, towards the signals coded worst."""
+    totals, energies = statistics.totals, statistics.atom_energies(len(atoms))
     free = np.ones(len(atoms), bool) if structure is None else structure.is_free
     worst = np.pad(statistics.worst, [(0, 0), (0, atoms.shape[1] - statistics.worst.shape[1])])
     worst = worst[(worst**2).sum(axis=1) > 1e-9 * totals.energy / totals.n_rows]

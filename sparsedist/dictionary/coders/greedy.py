@@ -27,15 +27,16 @@ from sparsedist.kernels.jit import kernel
 from sparsedist.kernels.simd import load_wide, splat_wide, store, wide_lanes
 
 _CACHE_BYTES = 40 * 2**10
-# Plain matching pursuit may revisit its atoms for ever; this bounds its steps for each atom allowed.
+# Matching pursuit may revisit its atoms for ever; this bounds its steps for each atom allowed.
 _VISITS = 100
 
 
 def orthogonal_pursuit(problem: Problem, tile: Tile, codes: Codes, *, by_gain: bool) -> None:
     """ORMP takes the atom that lowers the error most; OMP the one most like the residual."""
-    # Each step ends in a chain of slow scalar operations, which another signal's step can hide.
+    # Each step ends in a chain of slow scalar operations, which another signal's step can hide,
+    # as long as all of them fit the first-level cache.
     path_bytes = (problem.max_atoms + 2) * problem.gram[0].nbytes
-    together = 4 if 4 * path_bytes <= _CACHE_BYTES else 2
+    together = min(4, max(1, _CACHE_BYTES // path_bytes))
     _pursue(problem, tile, codes, new_paths(problem, together), by_gain)
 
 

@@ -1,4 +1,4 @@
-"""Dictionaries in jobs: denoising, codes as CSR Zarr, the held-out error, and a picture of atoms."""
+"""Dictionaries in jobs: denoising, codes as CSR Zarr, a held-out error and a picture of atoms."""
 
 import math
 from collections.abc import Mapping

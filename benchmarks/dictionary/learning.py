@@ -1,0 +1,62 @@
+"""Default learning against tuned `spams.trainDL`, judged by ORMP on patches that neither saw."""
+
+import tempfile
+import tracemalloc
+from functools import partial
+
+import sparsedist as sd
+from benchmarks.dictionary import spams_peer
+from benchmarks.dictionary.data import SIZES, patches, snr
+from benchmarks.harness import Timing, best_of, every_worker_busy, show, two_workers
+from sparsedist.arrays import Array, Matrix
+
+# The best of the penalties and batch sizes tried, with as many batches as come near our SNR.
+_TUNED = {
+    8: {"lambda1": 0.07, "batchsize": 128, "iter": 3000},
+    16: {"lambda1": 0.1, "batchsize": 256, "iter": 300},
+}
+
+
+def race(side: int) -> None:
+    X, repeats = patches(side, 200_000, 0), 3 if side == 8 else 1
+    _learn(X[::100], side, tol=0.5)  # loads the kernels
+    timings = [_timing("threads", side, *best_of(repeats, partial(_learn, X, side)))]
+    with tempfile.TemporaryDirectory() as folder, two_workers() as client:
+        sd.write_zarr(X, f"{folder}/x.zarr")
+        stored = sd.read_zarr(f"{folder}/x.zarr")
+        _learn(stored, side, tol=0.5)  # loads the kernels on the workers
+        with every_worker_busy(client):
+            result = best_of(repeats, partial(_learn, stored, side))
+    timings.append(_timing("two workers, from Zarr", side, *result))
+    theirs = best_of(1, partial(spams_peer.learn, X, SIZES[side][0], **_TUNED[side]))
+    show(
+        f"Learning from {side}×{side} patches", [*timings, _timing("spams.trainDL", side, *theirs)]
+    )
+
+
+def scaling() -> None:
+    timings = []
+    for count in 200_000, 2_000_000:
+        X = patches(8, count, 0)
+        seconds, atoms = best_of(2, partial(_learn, X, 8))
+        tracemalloc.start()
+        _learn(X, 8)
+        peak = tracemalloc.get_traced_memory()[1] / 2**20
+        tracemalloc.stop()
+        timing = _timing(f"{count:,} patches", 8, seconds, atoms)
+        timings.append(
+            timing._replace(quality=f"{timing.quality}, {peak:.0f} MiB beside the input")
+        )
+    show("Learning from ten times the rows", timings)
+
+
+def _learn(X: Matrix, side: int, **parameters: float) -> Array:
+    n_atoms, sparsity = SIZES[side]
+    model = sd.DictionaryLearning(n_atoms, n_nonzero_coefs=sparsity, random_state=0, **parameters)
+    return model.fit(X).components_
+
+
+def _timing(name: str, side: int, seconds: float, atoms: Array) -> Timing:
+    unseen = patches(side, 30_000, 1)
+    codes = sd.sparse_encode(unseen, atoms, n_nonzero_coefs=SIZES[side][1])
+    return Timing(name, seconds, f"{snr(unseen, codes @ atoms):.3f} dB")

@@ -1,0 +1,118 @@
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from PIL import Image
+from sklearn.datasets import load_sample_image
+
+from sparsedist import denoise, sparse_encode
+from sparsedist.dictionary import denoising
+from sparsedist.dictionary.atoms import cosine_atoms
+from sparsedist.errors import InputError
+from tests.support import no_compute, on
+
+PHOTO = load_sample_image("flower.jpg")[120:270, 220:390].astype(float)
+GREY = PHOTO.mean(axis=2)
+
+
+def noisy(image, sigma=20):
+    return image + np.random.default_rng(0).normal(0, sigma, image.shape)
+
+
+def psnr(image, original):
+    return 10 * np.log10(255**2 / np.mean((image - original) ** 2))
+
+
+@pytest.mark.parametrize(("name", "k_svd"), [("barbara", 29.61), ("boat", 29.31), ("house", 32.30)])
+def test_the_published_k_svd_figures_are_met(shared_data, name, k_svd):
+    original = np.asarray(Image.open(shared_data / "images" / f"{name}.png"), float)
+    assert psnr(denoise(noisy(original, 25), sigma=25, random_state=0), original) > k_svd - 0.05
+
+
+@pytest.mark.parametrize("image", [GREY, PHOTO])
+@pytest.mark.parametrize("sigma", [10, 40])
+def test_the_noise_level_is_estimated_and_removed(image, sigma):
+    spoilt = noisy(image, sigma)
+    clean, estimate = denoising.remove_noise(spoilt, None, None, 0)
+    assert estimate == pytest.approx(sigma, rel=0.08)
+    assert psnr(clean, image) > psnr(spoilt, image) + 4
+
+
+def test_a_pixel_is_the_weighted_mean_of_its_patches():
+    image, atoms = noisy(GREY[:20, :23]), cosine_atoms(4)[1:]
+    atoms = atoms - atoms.mean(axis=1, keepdims=True)
+    max_error = 400 * denoising._coding(atoms.shape, 4).max_error
+    sums, weights = 0.5 * image, np.full(image.shape, 0.5)
+    for row, column in np.ndindex(17, 20):
+        place = np.s_[row : row + 4, column : column + 4]
+        patch = image[place].reshape(1, 16)
+        code = sparse_encode(patch - patch.mean(), atoms, max_error=max_error)
+        sums[place] += (code @ atoms + patch.mean()).reshape(4, 4) / (1 + code.nnz)
+        weights[place] += 1 / (1 + code.nnz)
+    np.testing.assert_allclose(
+        denoise(image, sigma=20, dictionary=atoms), sums / weights, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("image", [GREY, PHOTO])
+def test_tiles_leave_no_seams(image, monkeypatch, cluster):
+    spoilt, options = noisy(image), {"sigma": 20, "dictionary": cosine_atoms(8)}
+    whole = denoise(spoilt, **options)
+    monkeypatch.setattr(denoising, "_TILE_SIDE", 60)
+    with no_compute():
+        tiled = denoise(da.from_array(spoilt, chunks=37), **options)
+    with on(cluster):
+        np.testing.assert_array_equal(tiled.compute(), whole)
+
+
+def test_a_zarr_image_gives_the_result_of_one_in_memory(tmp_path):
+    spoilt = noisy(np.tile(GREY[:40], 2)).astype(np.float32)
+    stored = zarr.create_array(tmp_path / "image.zarr", data=spoilt, chunks=(16, 50))
+    lazy = denoise(stored, random_state=0)
+    np.testing.assert_array_equal(lazy.compute(), denoise(spoilt, random_state=0))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "offset"),
+    [("u1", 1, 0), (">u2", 100, 30_000), ("i2", 1, -128), ("f4", 1e-20, 0), ("f8", 1e5, 1e12)],
+)
+def test_dtype_and_units_are_kept(dtype, scale, offset):
+    spoilt = np.clip(np.rint(noisy(GREY[:64, :64])), 0, 255)
+    clean = denoise((scale * spoilt + offset).astype(dtype), random_state=0)
+    assert clean.dtype == dtype
+    plain = denoise(spoilt, random_state=0)
+    assert (
+        abs(
+            psnr((clean.astype(float) - offset) / scale, GREY[:64, :64])
+            - psnr(plain, GREY[:64, :64])
+        )
+        < 0.15
+    )
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3, 40), (9, 9, 1), (30, 30, 4)])
+def test_flat_and_tiny_images(shape):
+    flat = np.full(shape, 200, np.uint8)
+    np.testing.assert_array_equal(denoise(flat), flat)
+    np.testing.assert_array_equal(denoise(flat, sigma=5), flat)
+    spoilt = noisy(flat, 5)
+    assert psnr(denoise(spoilt, sigma=5), flat) > psnr(spoilt, flat)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"image": np.ones(9)}, r"not \(9,\)"),
+        ({"image": np.ones((3, 40, 40))}, "up to 16 channels"),
+        ({"image": np.ones((0, 9))}, "smaller than a patch"),
+        ({"image": np.ones((9, 9), bool)}, "real numbers"),
+        ({"image": np.pad([[np.nan]], [(300, 9), (4, 9)])}, "row 300, column 4"),
+        ({"sigma": -1}, "sigma=-1"),
+        ({"dictionary": np.eye(12)}, "not square patches"),
+        ({"dictionary": np.ones((2, 16))}, "constant"),
+        ({"image": np.ones((9, 9, 4)), "dictionary": np.eye(64)}, "reshape them"),
+    ],
+)
+def test_bad_input_is_refused_by_name(arguments, message):
+    with pytest.raises(InputError, match=message):
+        denoise(**{"image": GREY} | arguments)
