@@ -19,12 +19,13 @@ from sparsedist.completion.low_rank import LowRank, Problem, Spectrum
 from sparsedist.completion.moments import Moments
 from sparsedist.completion.observed import Entries
 from sparsedist.completion.pairs import PairScorer, predict_pairs
+from sparsedist.completion.scale_choice import is_in_doubt, scaling_helps
 from sparsedist.completion.scaling import RowEffects, Scaling
 from sparsedist.completion.scoring import Scorer, fill_gaps, recommend_items, recommender
 from sparsedist.completion.selection import Leg, Start
 from sparsedist.completion.solver import MAX_RANK, pose
 from sparsedist.completion.sparse_products import turned
-from sparsedist.engine import Accepts, Rows, Workers, is_lazy, map_rows, open_rows
+from sparsedist.engine import Accepts, FitLoop, Rows, Workers, is_lazy, map_rows, open_rows
 from sparsedist.engine.inputs import working_dtype
 from sparsedist.engine.plan import MAX_BLOCK_BYTES
 from sparsedist.errors import InputError
@@ -67,8 +68,15 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
                 "or use predict_entries or recommend"
             )
         cost = _seconds_per_entry(4 * self.rank_)
-        options = {"seconds_per_entry": cost, "dtype": dtype, "width": X.shape[1]}
-        return map_rows(fill_gaps, X, self.scorer(), self.accepts, **options)
+        return map_rows(
+            fill_gaps,
+            X,
+            self.scorer(),
+            ACCEPTS,
+            seconds_per_entry=cost,
+            dtype=dtype,
+            width=X.shape[1],
+        )
 
     def recommend(self: Any, X: Matrix, n: ListLength = 10) -> tuple[Matrix, Matrix]:
         """For each row of X, the n unobserved columns with the highest predictions, and those.
@@ -80,8 +88,15 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         X = self._matrix(X)
         model = recommender(self.scorer(), int(n))
         cost = _seconds_per_entry(4 * self.rank_ + X.shape[1] // 10)
-        options = {"seconds_per_entry": cost, "dtype": np.float64, "width": 2 * n}
-        both = map_rows(recommend_items, X, model, self.accepts, **options)
+        both = map_rows(
+            recommend_items,
+            X,
+            model,
+            ACCEPTS,
+            seconds_per_entry=cost,
+            dtype=np.float64,
+            width=2 * n,
+        )
         return both[:, :n].astype(np.int64), both[:, n:].astype(working_dtype(X.dtype))
 
     def predict_entries(self, rows: Matrix, columns: Matrix) -> Matrix:
@@ -133,10 +148,26 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     def _fit_rows(self, rows: Rows) -> Self:
         with self._loop(rows, continues=self._continues()) as loop:
-            problem, moments = pose(loop, rows, self.center, self.scale)
+            problem, moments = self._pose(loop, rows)
             self._solve(problem, rows, self._start(problem) if self._continues() else None)
         self._store_scaling(problem.scaling, moments)
         return self
+
+    def _pose(self, loop: FitLoop, rows: Rows) -> tuple[Problem, Moments]:
+        """The problem. Where it is unclear if "auto" should scale, held-out entries decide."""
+        problem, moments = pose(loop, rows, self.center, self.scale)
+        if self.scale != "auto" or not self._searches() or not is_in_doubt(problem):
+            return problem, moments
+        plain = pose(loop, rows, self.center, None)[0]
+        if self._continues():
+            scales = self._scaling().scales_columns
+        else:
+            scales = scaling_helps(problem, plain, rows)
+        return problem if scales else plain, moments
+
+    def _searches(self) -> bool:
+        """Whether the fit tries several λs on held-out entries."""
+        return True
 
     def _continues(self) -> bool:
         return self.warm_start and hasattr(self, "components_")

@@ -67,7 +67,7 @@ def _units_differ(moments: Moments) -> bool:
     log_spread = np.log(moments.squares[usable] / (counts - 1)) / 2
     excess = log_spread - np.quantile(log_spread, 0.5, weights=counts, method="inverted_cdf")
     chance = 3 / np.sqrt(counts)
-    many_are_off = counts[np.abs(excess) - chance > np.log(1.5)].sum() > 0.005 * counts.sum()
+    many_are_off = counts[np.abs(excess) - chance > np.log(2)].sum() > 0.005 * counts.sum()
     return bool(many_are_off or np.any(excess - chance > np.log(4)))
 
 
@@ -81,7 +81,7 @@ def _column_scales(squares: Array, freedom: Array) -> tuple[Array, float]:
         return np.ones(len(squares)), 1.0
     log_spread = np.log(squares[usable] / freedom[usable]) / 2
     doubt, typical = 0.5 / freedom[usable], np.average(log_spread, weights=freedom[usable])
-    between = max(np.mean((log_spread - typical) ** 2 - doubt), 0)
+    between = max(float(np.mean((log_spread - typical) ** 2 - doubt)), 0)
     # A few equal entries may be chance; more of them make a constant column.
     scales = np.where(freedom >= 4, 0.0, 1.0)
     scales[usable] = np.exp((log_spread - typical) * between / (between + doubt))
@@ -96,7 +96,7 @@ def _fit_biases(raw: Observed, scaling: Scaling, counts: Array) -> Scaling:
     """
     seen, n_entries = counts > 0, counts.sum()
     trust = seen.astype(float)  # the share of its own estimate that a column keeps
-    between = np.var(scaling.column_offset[seen])
+    between = float(np.var(scaling.column_offset[seen]))
     scaling, scale = scaling._replace(row_ridge=2.0), scaling.column_scale * scaling.unit
     for _ in range(_BIAS_ROUNDS):
         left = raw.sum(_leftover, scaling)
@@ -125,4 +125,4 @@ def _leftover(entries: Entries, scaling: Scaling) -> _Leftover:
     moments, bias, counts = column_moments(z), effects.bias / scaling.unit, np.diff(z.indptr)
     freedom = np.sum(counts[counts > 0] / (counts[counts > 0] + scaling.row_ridge))
     sums = moments.counts * moments.means
-    return _Leftover(sums, moments.squares_about(0).sum(), bias.sum(), bias @ bias, freedom)
+    return _Leftover(sums, moments.squares_about(0).sum(), bias.sum(), float(bias @ bias), freedom)

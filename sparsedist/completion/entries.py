@@ -29,7 +29,7 @@ def keep_entries(X: Csr, wanted: Array) -> Csr:
 
 
 def is_held_out(X: Csr, row_keys: Array, column_keys: Array, share: float) -> Array:
-    """Mark about `share` of the entries, each by a hash of its row's and its column's uint64 key."""
+    """Mark about `share` of the entries, by a hash of their rows' and columns' uint64 keys."""
     held = np.empty(len(X.data), bool)
     _mark(*read_only((X.indices, X.indptr, row_keys, column_keys)), int(share * 2**32), held)
     return held

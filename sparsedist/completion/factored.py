@@ -25,8 +25,9 @@ from sparsedist.completion.ridge_rows import RowSums, improve_rows
 from sparsedist.completion.sparse_products import inner, turned
 from sparsedist.engine import Outcome, PerBlock, Step
 
-# Conjugate-gradient steps for each row: usually, after a rejected trial, and from A = 0.
-_STEPS, _CAREFUL_STEPS, _FIRST_STEPS = 2, 3, 4
+# Conjugate-gradient steps for each row: usually, after a rejected trial, and to catch up with a
+# warm start, which brings no A.
+_STEPS, _CAREFUL_STEPS, _WARM_STEPS = 2, 3, 4
 _BACKTRACK = 0.3
 _MOST_REJECTIONS = 6
 _STALL_WINDOW = 3
@@ -59,7 +60,7 @@ def solve_factored(
     def step(search: _Search | None, _: int) -> Step[_Search | None]:
         if search is None:
             B = _first_factor(problem, rank, start)
-            point = _evaluate(problem, alpha, B, None, _FIRST_STEPS)
+            point = _evaluate(problem, alpha, B, None, _WARM_STEPS if start else _STEPS)
             search = _Search(point, objectives=(point.objective,))
         else:
             search = _try_a_step(problem, alpha, search)

@@ -19,7 +19,7 @@ class _State(NamedTuple):
 def hard_steps(
     name: str, problem: Problem, start: LowRank, tol: float, max_iter: int, *, early: bool
 ) -> Outcome[LowRank]:
-    """Step until the loss stalls or, if it may stop `early`, until the held-out error stops falling."""
+    """Step until the loss stalls or, if it may stop `early`, the held-out error turns up."""
 
     def step(state: _State, _: int) -> Step[_State]:
         Z = threshold_step(problem, state.Z, 0.0)[0]

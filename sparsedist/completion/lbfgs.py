@@ -39,7 +39,8 @@ def direction(
     hessian = np.outer(curvature.weight, shares.astype(np.float32))
     hessian += np.float32(alpha)
 
-    result, multiples = -gradient, []
+    result: Array = -gradient
+    multiples = []
     for pair in reversed(pairs):
         multiples.append(float(np.vdot(pair.move, result)) / pair.product)
         _add_multiple(result, -multiples[-1], pair.change)

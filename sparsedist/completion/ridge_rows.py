@@ -175,11 +175,16 @@ def _next_direction(
 def _scatter(pull: Array, vectors: Array, places: Array, count: int, errors: Array) -> float:
     """pull[J] += errors ⊗ solution. Returns ‖errors‖²."""
     squares = 0.0
-    for k in range(count):
-        place, error = places[k], errors[k]
-        squares += error * error
+    for k in range(0, count, 4):
+        p0, p1, p2, p3 = places[k], places[k + 1], places[k + 2], places[k + 3]
+        e0, e1, e2, e3 = errors[k], errors[k + 1], errors[k + 2], errors[k + 3]
+        squares += (e0 * e0 + e1 * e1) + (e2 * e2 + e3 * e3)
         for at in range(0, pull.shape[1], lanes(pull)):
-            store(pull, place + at, load(pull, place + at) + error * load(vectors, (_SOLUTION, at)))
+            a = load(vectors, (_SOLUTION, at))
+            store(pull, p0 + at, load(pull, p0 + at) + e0 * a)
+            store(pull, p1 + at, load(pull, p1 + at) + e1 * a)
+            store(pull, p2 + at, load(pull, p2 + at) + e2 * a)
+            store(pull, p3 + at, load(pull, p3 + at) + e3 * a)
     return squares
 
 

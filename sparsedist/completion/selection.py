@@ -6,6 +6,7 @@ leading components carry signal: a small λ under a tight cap shrinks those less
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -75,22 +76,21 @@ class Search:
             found = self._branch(found, min(2 * cap, self._widest), found.best.alpha / _RATIO)
             if found.best.cap == cap:
                 break
-        if found.best.rank > 1:
-            n_held, solution = found.best.errors.n_held, found.solution
-            cap = self._problem.loop.once(
-                "useful rank", lambda: useful_rank(self._problem, solution, n_held)
-            )
-            if cap < found.best.rank:
-                found = self._branch(found, cap, found.best.alpha * _RATIO)
+        while found.best.rank > 1 and (cap := self._useful_rank(found)) < found.best.rank:
+            found = self._branch(found, cap, found.best.alpha)
+            if found.best.cap != cap:
+                break
         return found
 
     def best_alpha(self, found: Leg) -> float:
         """The best λ: between the points of our own grid, by a parabola through three of them."""
-        leg = [point for point in found.points if point.cap == found.best.cap]
-        at = [point.alpha for point in leg].index(found.best.alpha)
-        if self._alphas is not None or not 0 < at < len(leg) - 1:
+        at = [point[:4] for point in found.points].index(found.best[:4])
+        near = [
+            point for point in found.points[max(at - 1, 0) : at + 2] if point.cap == found.best.cap
+        ]
+        if self._alphas is not None or len(near) < 3:
             return found.best.alpha
-        above, best, below = (point.errors.score for point in leg[at - 1 : at + 2])
+        above, best, below = (point.errors.score for point in near)
         bend = above - 2 * best + below
         shift = np.clip((above - below) / (2 * bend), -0.5, 0.5) if bend > 0 else 0
         return float(found.best.alpha * _RATIO**shift)
@@ -102,8 +102,13 @@ class Search:
         first, second = (point.errors.score for point in leg.points[:2])
         return leg if first > second * (1 - _CLEAR) and leg.best.rank else None
 
+    def _useful_rank(self, found: Leg) -> int:
+        compute = partial(useful_rank, self._problem, found.solution, found.best.errors.n_held)
+        return self._problem.loop.once(f"useful rank after {len(found.points)}", compute)
+
     def _branch(self, found: Leg, cap: int, top: float) -> Leg:
-        leg = self._descend(f"path at rank {cap}", cap, top, found.solution.spectrum)
+        name = f"path at rank {cap}, from point {len(found.points) + 1}"
+        leg = self._descend(name, cap, top, found.solution.spectrum)
         better = leg.best.errors.score < found.best.errors.score * (1 - _SLIGHT)
         return (leg if better else found)._replace(points=found.points + leg.points)
 

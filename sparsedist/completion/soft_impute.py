@@ -89,10 +89,13 @@ class SoftImpute(Completion):
     def _planned_rank(self) -> int:
         return FIRST_AUTO_RANK if self.max_rank == "auto" else int(self.max_rank)
 
+    def _searches(self) -> bool:
+        return isinstance(self.alpha, str) or np.ndim(self.alpha) > 0
+
     def _solve(self, problem: Problem, rows: Rows, start: Start | None) -> None:
         settings = Settings(self.solver, self.tol, self.max_iter)
         unit, cap = problem.scaling.unit, None if self.max_rank == "auto" else int(self.max_rank)
-        if isinstance(self.alpha, str) or np.ndim(self.alpha):
+        if self._searches():
             start = self._search(problem, rows, start, cap, settings)
             outcome = solve(problem, *start, settings)
         else:

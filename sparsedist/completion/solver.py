@@ -27,7 +27,7 @@ class Settings(NamedTuple):
 
 def pose(loop: FitLoop, rows: Rows, center: Center, scale: Scale) -> tuple[Problem, Moments]:
     """The standardised problem, and the moments of its raw entries."""
-    scaling, moments = loop.once("scaling", lambda: fit_scaling(rows, None, center, scale))
+    scaling, moments = loop.once(f"scaling {scale}", lambda: fit_scaling(rows, None, center, scale))
     if not moments.counts.any():
         raise InputError("X has no observed entries: they are all missing")
     data, full_rank = Observed(rows, None, scaling), min(rows.n_rows, rows.n_features)
@@ -41,7 +41,7 @@ def pose_with_hold_out(whole: Problem, rows: Rows, center: Center, scale: Scale)
     chosen: Literal["relative"] | None = "relative" if whole.scaling.scales_columns else None
     how = chosen if scale == "auto" else scale
     scaling, moments = whole.loop.once(
-        "scaling without the hold-out", lambda: fit_scaling(rows, hold_out, center, how)
+        f"scaling {how} without the hold-out", lambda: fit_scaling(rows, hold_out, center, how)
     )
     if not moments.counts.any():
         return whole

@@ -74,8 +74,8 @@ def solve_by_thresholding(
         done = has_stalled(lowest, STALL_WINDOW, tol)
         return Step(state, {"objective": objective * problem.scaling.unit**2}, done)
 
-    state, *rest = problem.loop.iterate("thresholding", lambda: _Momentum(start), step, max_iter)
-    return Outcome(state.current, *rest)
+    outcome = problem.loop.iterate("thresholding", lambda: _Momentum(start), step, max_iter)
+    return Outcome(outcome.state.current, outcome.history, outcome.converged)
 
 
 def widened(problem: Problem, Z: LowRank | None, rank: int) -> LowRank:

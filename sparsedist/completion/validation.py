@@ -27,10 +27,10 @@ def choose_hold_out(loop: FitLoop, n_entries: float) -> HoldOut:
     return HoldOut(min(_SHARE, _ENOUGH_ENTRIES / n_entries), salt)
 
 
-def measure_errors(problem: Problem, Z: LowRank) -> Errors:
-    """Without held-out entries, `score` and `rmse` are NaN."""
+def measure_errors(problem: Problem, Z: LowRank, weights: Array | float = 1.0) -> Errors:
+    """`rmse` takes each column's errors times `weights`. With nothing held out, it is NaN."""
     Z = Z.trimmed()
-    model = Z.turn, Z.right, problem.scaling.column_scale
+    model = Z.turn, Z.right, problem.scaling.column_scale * weights
     loss, n_held, scaled, raw = problem.data.sum(_pass, model, Z.left)
     count = n_held or np.nan
     return Errors(loss, n_held, scaled / count, float(np.sqrt(raw / count)) * problem.scaling.unit)

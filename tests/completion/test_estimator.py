@@ -57,6 +57,14 @@ def test_columns_in_different_units_impute_as_well_as_standardised_ones(units):
     assert gap_rmse(filled, TRUTH / spread, X) < 1.05 * gap_rmse(standard, TRUTH / spread, X)
 
 
+@pytest.mark.parametrize("noise_follows_spread", [False, True])
+def test_a_modest_difference_in_spread_is_scaled_only_if_that_helps(noise_follows_spread):
+    truth, X = planted((400, 60), rank=6, noise=1.0)
+    spread = np.geomspace(0.3, 3, 60)
+    table = X * spread if noise_follows_spread else X + truth * (spread - 1)
+    assert np.any(fit(table, "auto").column_scale_ != 1) == noise_follows_spread
+
+
 def test_a_constant_column_of_a_table_is_filled_with_its_constant():
     table = X * np.geomspace(1e-3, 1e3, 40)
     table[:, 0] = np.where(np.isnan(X[:, 0]), np.nan, 0.1)
@@ -68,7 +76,7 @@ def test_biases_are_recovered_and_shrunk_where_entries_are_few():
     truth = 3 + rng.normal(size=(300, 1)) + rng.normal(size=(1, 60))
     X = np.where(rng.random(truth.shape) < 0.5, truth + rng.normal(size=truth.shape), np.nan)
     X[0], X[0, 0] = np.nan, 50
-    model = fit(X, 1e3)
+    model = fit(X, 1e3, scale=None)
     # Means of 30 and of 150 entries err by 0.2 together, and the outlier adds a little.
     assert gap_rmse(predict_all(model)[1:], truth[1:], X[1:]) < 0.3
     assert 0.3 * 47 < model.row_bias_[0] < 0.9 * 47

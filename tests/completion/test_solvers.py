@@ -56,8 +56,8 @@ def test_the_gap_bounds_the_distance_from_the_optimum():
 
 
 def test_a_binding_cap_is_reported_and_an_automatic_one_grows():
-    _, X = planted((150, 90), noise=1.0)
-    Z, values = dense_soft_impute(X, 3.0, 300)
+    _, X = planted((90, 60), noise=1.0, density=0.8)
+    Z, values = dense_soft_impute(X, 3.0)
     capped, free = (SoftImpute(3.0, max_rank=cap, tol=1e-6, **PLAIN).fit(X) for cap in (5, "auto"))
     assert (capped.rank_, capped.rank_cap_binds_) == (5, True)
     assert len(values) > 32
