@@ -106,7 +106,7 @@ def shortcuts() -> None:
 
 
 def beyond_memory() -> None:
-    X, limit = patches(1_100_000, 256), 10**9
+    X, limit = patches(800_000, 256).astype(float), 1_500_000_000
     with tempfile.TemporaryDirectory() as folder, two_workers(memory_limit=limit) as client:
         sd.write_zarr(X, f"{folder}/x.zarr")
         workers = set(client.nthreads())

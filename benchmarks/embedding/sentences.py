@@ -16,11 +16,11 @@ from benchmarks.harness import SHARED_DATA
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _PACKAGES = "sklearn", "scipy", "numpy", "pandas", "matplotlib", "dask", "distributed", "xarray"
 _CACHE = Path.home() / ".cache" / "sparsedist-benchmarks" / "sentences"
-_COUNT, _PIECE, _BATCH = 40_000, 2500, 50
+_COUNT, _PIECE, _BATCH = 20_000, 2500, 50
 
 
 def embeddings() -> np.ndarray:
-    """(40,000, 384) unit rows."""
+    """(20,000, 384) unit rows."""
     paths = [_CACHE / f"{start}.npy" for start in range(0, _COUNT, _PIECE)]
     if not all(path.exists() for path in paths):
         _CACHE.mkdir(parents=True, exist_ok=True)

@@ -25,7 +25,8 @@ from sparsedist.kernels.simd import (
     wide_lanes,
 )
 
-_CELL_ROWS = 384
+# In few dimensions neighbours seldom lie over a border, so small cells pay.
+_CELL_ROWS, _CELL_ROWS_A_FEATURE = 384, 48
 _SAMPLES_A_CELL = 16
 
 
@@ -40,7 +41,7 @@ class Cells(NamedTuple):
 
 def divide(X: Array, start: int, rng: np.random.Generator) -> tuple[Cells, Array]:
     """Cells for the rows X, which will lie from `start` on, and the order to put the rows in."""
-    count = len(X) // _CELL_ROWS
+    count = len(X) // min(_CELL_ROWS, _CELL_ROWS_A_FEATURE * X.shape[1])
     if count > 1:
         sample = X[rng.choice(len(X), count * _SAMPLES_A_CELL, replace=False)]
         centres = even_centres(sample, count, rng)

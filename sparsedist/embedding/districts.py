@@ -11,6 +11,7 @@ from sparsedist.embedding.points import Points, Source, runs, select, stack
 from sparsedist.kernels.kmeans import nearest_centre
 
 _SAMPLES_A_DISTRICT = 64
+_CHUNK_ROWS = 2048
 # Rounding may put a point this far, relative to the centres' separation, over a border.
 ROUNDING = 1e-5
 
@@ -94,6 +95,19 @@ def route(
             visits.append(Visits(peers[peer], rows.start + row, gaps.take(near).clip(min=0)))
     every = stack(visits)
     return select(every, np.argsort(every.districts, kind="stable"))
+
+
+def within_reach(queries: Queries, reaches: Array, holds: Array, districts: Districts) -> Array:
+    """(parts, queries): whether the query can reach any district that the part `holds`."""
+    reached = np.empty((len(holds), len(reaches)), bool)
+    for home, span in runs(queries.homes):
+        peers = np.flatnonzero(districts.classes == districts.classes[home])
+        held = holds[:, peers].astype(np.float32)
+        for start in range(span.start, span.stop, _CHUNK_ROWS):
+            rows = slice(start, min(start + _CHUNK_ROWS, span.stop))
+            near = border_gaps(queries.X[rows], home, peers, districts) < reaches[rows]
+            reached[:, rows] = held @ near.astype(np.float32) > 0
+    return reached
 
 
 def _by_location(centres: Array) -> Array:

@@ -18,12 +18,13 @@ from sparsedist.embedding.plan import (
     SECONDS_PER_ENTRY,
     Method,
     NeighborCount,
+    Plan,
     check_wanted,
     plan_search,
 )
 from sparsedist.embedding.points import Metric, Source, Space
 from sparsedist.embedding.recall import count_hits
-from sparsedist.embedding.tour import tour
+from sparsedist.embedding.tour import next_wave, tour
 from sparsedist.engine import Accepts, Graph, Workers, as_matrix, is_lazy, open_rows
 from sparsedist.engine.graph import Held
 from sparsedist.errors import InputError
@@ -109,21 +110,34 @@ def find_neighbors(
         wanted = check_wanted(source, n_neighbors, radius, rng)
         plan = plan_search(source, wanted, method, target_recall, block_rows, rng)
 
+        hits, by_id = _tour_all(plan, source.space)
+
         graph = Graph(rows.workers)
-        districts, hits, by_id = graph.value(plan.index.districts), [], []
-        for home, part in enumerate(plan.index.parts):
-            lists = tour(graph, plan.index, districts, home, plan.search)
-            hits += [graph.call(count_hits, part, lists, plan.audit)] if plan.audit else []
-            by_id.append(graph.call(_by_id, part, lists, source.space, rows.n_rows))
         blocks = [
             graph.call(_interleave, [graph.call(_between, each, start, stop) for each in by_id])
             for start, stop in pairwise(rows.bounds)
         ]
-        counts, held = graph.run(hits, blocks)
-    recall = plan.recall(sum(counts))
+        held = graph.run(keep=blocks)[1]
+    recall = plan.recall(hits)
     return NeighborGraph(
         recall, n_neighbors, rows.dtype, rows.bounds, held, rows.workers, is_lazy(X)
     )
+
+
+def _tour_all(plan: Plan, space: Space) -> tuple[int, list[Held]]:
+    """The audit's hits, and each part's lists by id."""
+    index, hits = plan.index, 0
+    by_id: list[Held] = []
+    while homes := next_wave(index, len(by_id)):
+        graph = Graph(index.workers)
+        toured = tour(graph, index, homes, plan.search)
+        pairs = [(index.parts[home], toured[home]) for home in homes]
+        counts, held = graph.run(
+            [graph.call(count_hits, *pair, plan.audit) for pair in pairs if plan.audit],
+            [graph.call(_by_id, *pair, space, int(index.bounds[-1])) for pair in pairs],
+        )
+        hits, by_id = hits + sum(counts), by_id + held
+    return hits, by_id
 
 
 def _by_id(part: Part, lists: Csr, space: Space, n_rows: int) -> tuple[Array, Csr]:

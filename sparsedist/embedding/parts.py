@@ -11,12 +11,13 @@ from sparsedist.embedding.cells import Cells, divide
 from sparsedist.embedding.districts import Districts, Queries, locate, plan_districts
 from sparsedist.embedding.lists import make_keys
 from sparsedist.embedding.points import Points, Source, runs, select, stack
-from sparsedist.engine import Workers
+from sparsedist.engine import Graph, Workers
 from sparsedist.engine.graph import Held
-from sparsedist.engine.plan import MAX_BLOCK_BYTES
 
+_PART_BYTES = 64 * 2**20
 # Every pair of parts costs a few tasks, so beyond this many the parts grow instead.
 _MOST_PARTS = 256
+_PARTS_A_THREAD = 6
 
 
 class Part(NamedTuple):
@@ -26,14 +27,24 @@ class Part(NamedTuple):
     cells: dict[int, Cells]  # by district
 
 
+class Atlas(NamedTuple):
+    """Where everything is, small enough for every task to have."""
+
+    districts: Districts
+    holds: Array  # (parts, districts): whether the part has points of the district
+
+    def members(self, part: int) -> Array:
+        return np.flatnonzero(self.holds[part])
+
+
 class Index(NamedTuple):
     """The driver's view of the parts, which stay with the workers."""
 
     workers: Workers
-    districts: Districts
+    atlas: Atlas
     parts: Sequence[Held]
-    members: list[Array]  # the districts in each part
     bounds: Array  # part i holds the positions bounds[i]:bounds[i + 1]
+    n_bytes: int
 
 
 def build_index(source: Source, part_rows: int | None, rng: np.random.Generator) -> Index:
@@ -49,17 +60,10 @@ def build_index(source: Source, part_rows: int | None, rng: np.random.Generator)
     destinations = _pack(counts, min(n_parts, _MOST_PARTS))
     bounds = np.cumsum([0, *np.bincount(destinations[counts > 0], counts[counts > 0])], dtype=int)
 
-    graph = rows.graph()
-    blocks, parts, members = source.blocks(graph), [], []
-    for part, start in enumerate(bounds[:-1].tolist()):
-        sent = (destinations == part) & (counts > 0)
-        pieces = [
-            graph.call(_pick, blocks[block], homes[block], sent[block])
-            for block in np.flatnonzero(sent.any(axis=1))
-        ]
-        parts.append(graph.call(make_part, pieces, start, int(rng.integers(2**31))))
-        members.append(np.flatnonzero(sent.any(axis=0)))
-    return Index(rows.workers, districts, graph.run(keep=parts)[1], members, bounds)
+    sent = [(destinations == part) & (counts > 0) for part in range(len(bounds) - 1)]
+    parts = _assemble(rows.workers, _cut(source, homes, sent), bounds, rng)
+    atlas = Atlas(districts, np.array([each.any(axis=0) for each in sent]))
+    return Index(rows.workers, atlas, parts, bounds, rows.n_bytes)
 
 
 def make_part(pieces: list[Points], start: int, seed: int) -> Part:
@@ -79,12 +83,43 @@ def make_part(pieces: list[Points], start: int, seed: int) -> Part:
     return Part(Queries(X, make_keys(ids, start + np.arange(len(ids))), homes), cells)
 
 
+def _cut(source: Source, homes: list[Held], sent: list[Array]) -> list[list[Held]]:
+    """For each part, its piece of each block.
+
+    This is a run of its own: otherwise Dask would work part by part, and load every block for each.
+    """
+    graph = source.rows.graph()
+    picks = {
+        (part, block): graph.call(_pick, points, homes[block], districts[block])
+        for block, points in enumerate(source.blocks(graph))
+        for part, districts in enumerate(sent)
+        if districts[block].any()
+    }
+    pieces: list[list[Held]] = [[] for _ in sent]
+    for (part, _), piece in zip(picks, graph.run(keep=list(picks.values()))[1], strict=True):
+        pieces[part].append(piece)
+    return pieces
+
+
+def _assemble(
+    workers: Workers, pieces: list[list[Held]], bounds: Array, rng: np.random.Generator
+) -> list[Held]:
+    """Make the parts a few at a time, and let go of their pieces, so that no point is held twice."""
+    parts: list[Held] = []
+    while pieces:
+        graph = Graph(workers)
+        starts = bounds[len(parts) : -1][: _PARTS_A_THREAD * workers.threads()].tolist()
+        made = [graph.call(make_part, pieces.pop(0), at, int(rng.integers(2**31))) for at in starts]
+        parts += graph.run(keep=made)[1]
+    return parts
+
+
 def _count_parts(source: Source) -> int:
     """Enough to share out and to fit in memory, yet few enough that pairs grow only as n."""
     if source.n_points**2 * (source.rows.n_features + 16) < 2e8:
         return 1
     for_speed = 2 * math.ceil(math.sqrt(source.n_points) / 180)
-    return max(for_speed, math.ceil(source.rows.n_bytes / MAX_BLOCK_BYTES))
+    return max(for_speed, math.ceil(source.rows.n_bytes / _PART_BYTES))
 
 
 def _pack(counts: Array, n_parts: int) -> Array:

@@ -16,8 +16,8 @@ from sparsedist.errors import InputError
 Method: TypeAlias = Literal["auto", "exact", "approximate"]
 NeighborCount: TypeAlias = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS)]
 
-# What a stored value costs in all, roughly. It sizes the blocks that the shuffle starts from.
-SECONDS_PER_ENTRY = 2e-8
+# The cost of one pass before the shuffle. Low, because every block is cut once for every part.
+SECONDS_PER_ENTRY = 4e-9
 # Up to here, calibrating costs about as much as it could save.
 _EXACT_ROWS, _EXACT_FEATURES = 20_000, 4
 _BALL_SAMPLE_ROWS = 2000

@@ -46,7 +46,7 @@ def calibrate(
     n_points = int(index.bounds[-1])
     positions = np.sort(rng.choice(n_points, min(_SAMPLE_ROWS, n_points), replace=False))
     graph, exact = Graph(index.workers), Search(wanted)
-    districts = graph.value(index.districts)
+    districts = graph.value(index.atlas.districts)
     drawn = [graph.call(_draw, part, positions, exact) for part in index.parts]
     sample = graph.call(_join, drawn)
     found = [graph.call(_search, part, sample, districts, exact) for part in index.parts]

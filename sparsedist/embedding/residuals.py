@@ -1,6 +1,5 @@
 """Sum the residuals of all points, a few parts at a time, without keeping the graph."""
 
-import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,13 +10,10 @@ from sparsedist.embedding.lists import positions_of
 from sparsedist.embedding.parts import Part
 from sparsedist.embedding.plan import Plan
 from sparsedist.embedding.recall import count_hits
-from sparsedist.embedding.tour import tour
+from sparsedist.embedding.tour import next_wave, tour
 from sparsedist.embedding.weights import residual_scatter
 from sparsedist.engine import FitLoop, Graph, Step, add
 from sparsedist.engine.graph import Ref
-
-# A step ends when its slowest part does, so it needs several for each thread.
-_PARTS_A_THREAD = 6
 
 
 class Residuals(NamedTuple):
@@ -30,31 +26,29 @@ class Residuals(NamedTuple):
 def sum_residuals(plan: Plan, basis: Array | None, loop: FitLoop) -> Residuals:
     """Parts are added one by one, so the sum does not depend on how many go into a step."""
     n_parts = len(plan.index.parts)
-    n_steps = math.ceil(n_parts / (_PARTS_A_THREAD * plan.index.workers.threads()))
 
     def step(so_far: Residuals, _: int) -> Step[Residuals]:
         graph = Graph(plan.index.workers)
-        districts, axes = graph.value(plan.index.districts), graph.value(basis)
-        homes = range(so_far.n_parts, n_parts)[: math.ceil(n_parts / n_steps)]
-        sums = graph.run([_part_sum(graph, plan, districts, axes, home) for home in homes])[0]
+        axes = graph.value(basis)
+        toured = tour(graph, plan.index, next_wave(plan.index, so_far.n_parts), plan.search)
+        sums = graph.run(_part_sums(graph, plan, toured, axes))[0]
         total = add([so_far, *sums])
         return Step(total, {"done": total.n_parts / n_parts}, total.n_parts == n_parts)
 
     return loop.iterate("neighbours", lambda: Residuals(np.zeros(()), 0), step, n_parts).state
 
 
-def _part_sum(graph: Graph, plan: Plan, districts: Ref, basis: Ref, home: int) -> Ref:
-    index, part = plan.index, plan.index.parts[home]
-    lists = tour(graph, index, districts, home, plan.search)
-    # Each neighbour from another part is fetched once, however many lists it is in.
-    foreign = graph.call(_foreign_positions, lists, *index.bounds[home : home + 2].tolist())
-    fetched = [
-        graph.call(_rows_at, index.parts[other], foreign, start, stop)
-        for other, (start, stop) in enumerate(pairwise(index.bounds.tolist()))
-        if other != home
-    ]
-    hits = graph.call(count_hits, part, lists, plan.audit) if plan.audit else 0
-    return graph.call(_sum_part, part, lists, foreign, fetched, basis, hits)
+def _part_sums(graph: Graph, plan: Plan, toured: dict[int, Ref], basis: Ref) -> list[Ref]:
+    """Each neighbour from another part is fetched once, however many lists it is in."""
+    parts, spans = plan.index.parts, list(pairwise(plan.index.bounds.tolist()))
+    sums = []
+    for home, lists in toured.items():
+        foreign = graph.call(_foreign_positions, lists, *spans[home])
+        others = (other for other in range(len(parts)) if other != home)
+        fetched = [graph.call(_rows_at, parts[i], foreign, *spans[i]) for i in others]
+        hits = graph.call(count_hits, parts[home], lists, plan.audit) if plan.audit else 0
+        sums.append(graph.call(_sum_part, parts[home], lists, foreign, fetched, basis, hits))
+    return sums
 
 
 def _foreign_positions(lists: Csr, start: int, stop: int) -> Array:

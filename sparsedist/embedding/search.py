@@ -58,13 +58,12 @@ def ask(
     search: Search,
     *,
     skip_home: bool = False,
-) -> tuple[Array, Request]:
-    """Which queries could find a better neighbour in the districts `targets`, and their request."""
+) -> Request:
+    """A request to search the districts `targets`, wherever a query could do better there."""
     reaches = search.reach * np.sqrt(bounds)
-    visits = route(queries, reaches, targets, districts, skip_home=skip_home)
-    travels = np.zeros(len(bounds), bool)
-    travels[visits.rows] = True
-    return np.flatnonzero(travels), _narrow(Request(queries, bounds, visits), travels)
+    return Request(
+        queries, bounds, route(queries, reaches, targets, districts, skip_home=skip_home)
+    )
 
 
 def answer(part: Part, request: Request, search: Search) -> Csr:
@@ -78,9 +77,8 @@ def search_everywhere(
     part: Part, queries: Queries, bounds: Array, districts: Districts, search: Search
 ) -> Csr:
     """The part's best points for a few queries from anywhere."""
-    rows, request = ask(queries, bounds, np.array(list(part.cells), int), districts, search)
-    empty = Csr(bounds[:0], rows[:0], np.zeros(len(bounds) + 1, np.int64), 0)
-    return merge(empty, answer(part, request, search), rows, search.wanted)
+    targets = np.array(list(part.cells), np.int64)
+    return answer(part, ask(queries, bounds, targets, districts, search), search)
 
 
 def refuse_crowded(key: int) -> InputError:
@@ -104,8 +102,6 @@ def _answer_balls(part: Part, request: Request, search: Search, width: int) -> C
 
 
 def _narrow(request: Request, kept: Array) -> Request:
-    if kept.all():
-        return request
     rows, visits = np.flatnonzero(kept), request.visits
     visits = select(visits, np.flatnonzero(kept[visits.rows]))
     visits = visits._replace(rows=(np.cumsum(kept) - 1)[visits.rows])
