@@ -15,7 +15,7 @@ FIELDS = 40
 
 
 def click_tokens(n_rows, seed=0):
-    """(n, 40) category numbers, Zipf-distributed in fields of 10 to a million values, and clicks."""
+    """(n, 40) categories, Zipf-distributed in fields of 10 to a million values, and clicks."""
     rng, truth = np.random.default_rng(seed), np.random.default_rng(2010)
     tokens, scores = np.empty((FIELDS, n_rows), np.int32), np.full(n_rows, -1.7)
     for field, size in enumerate(np.geomspace(10, 1e6, FIELDS).astype(int)):
@@ -54,17 +54,26 @@ def with_numbers(X, n_columns=13):
     return _narrow(scipy.sparse.hstack([scipy.sparse.csr_array(numbers), X], format="csr"))
 
 
+def dense_rows(n_rows, seed=0):
+    """100 normal features, of which ten decide the label."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, 100), np.float32)
+    return X, (rng.random(n_rows) < expit(X[:, :10] @ np.linspace(-1, 1, 10))).astype(np.int64)
+
+
 def held_out_loss(scores, y):
     """The mean log-loss of scores, for labels 0 and 1."""
     return float(np.logaddexp(0, (1 - 2 * y) * scores.astype(np.float64)).mean())
 
 
-def write_rows(X, labels, path):
+def write_rows(X, labels, path, *, implicit_ones=False):
     """Lines of `label column:value ...`, which is both LIBSVM's and Vowpal Wabbit's format."""
     with open(path, "wb") as file:
         for start in range(0, X.shape[0], 200_000):
             part = X[start : start + 200_000]
             cells = pc.binary_join_element_wise(*map(_text, (part.indices, part.data)), ":")
+            if implicit_ones:
+                cells = pc.if_else(pa.array(part.data == 1), _text(part.indices), cells)
             rows = pc.binary_join(pa.ListArray.from_arrays(part.indptr, cells), " ")
             lines = pc.binary_join_element_wise(_text(labels[start : start + 200_000]), rows, " ")
             file.write("\n".join([*lines.to_pylist(), ""]).encode())

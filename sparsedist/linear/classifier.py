@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, Self
 
-import dask.array as da
 import numpy as np
 from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
@@ -24,7 +23,7 @@ from sparsedist.parameters import Count, NonNegative, Positive, Seed, Url
 
 
 class SparseLinearClassifier(ClassifierMixin, SparseLinearModel):  # type: ignore[misc]
-    """A linear classifier with few non-zero weights. Three or more classes are one against the rest.
+    """A linear classifier with few non-zero weights. Several classes are each against the rest.
 
     Parameters
     ----------
@@ -72,7 +71,7 @@ class SparseLinearClassifier(ClassifierMixin, SparseLinearModel):  # type: ignor
     def __init__(
         self,
         *,
-        solver: SolverName = "adagrad_rda",
+        solver: SolverName = "ftrl",
         loss: Literal["log_loss", "hinge"] = "log_loss",
         alpha: Alpha = "auto",
         l1_total: NonNegative | None = None,

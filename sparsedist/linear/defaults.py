@@ -19,17 +19,22 @@ def passes(n_rows: float) -> int:
 
 def total_penalty(n_rows: float) -> float:
     """λn: how large a feature's summed gradient must be for it to get a weight."""
-    return float(np.clip((n_rows / 30_000) ** (1 / 3), 0.5, 4))
+    return float(np.clip((n_rows / 30_000) ** (1 / 3), 1, 6))
 
 
-def adaptive_eta(square_per_row: float, tasks: int) -> float:
-    """2/√(mean ‖x‖²), and less when many tasks each take a step."""
-    return 2 / math.sqrt(square_per_row * (1 + (tasks - 1) / 32))
+def adaptive_eta(square_per_row: float) -> float:
+    """A first step moves a row's score by about η·‖x‖, which should be of the order of 1."""
+    return 1.4 / math.sqrt(square_per_row)
+
+
+def caution(tasks: int) -> float:
+    """By how much to shorten the steps, which overshoot when over 64 tasks each take them."""
+    return 1 / math.sqrt(1 + max(tasks - 64, 0) / 96)
 
 
 def gamma(square_per_row: float, loss: int) -> float:
     """The squared loss has no bound on its gradient, so it needs steps under 2/‖x‖²."""
-    return square_per_row / 2 if loss == SQUARED else math.sqrt(square_per_row) / 8
+    return square_per_row / 2 if loss == SQUARED else math.sqrt(square_per_row) / 16
 
 
 def target_coding(found: Survey, loss: int, unit_weight: float, *, centre: bool) -> Coding:

@@ -17,6 +17,7 @@ from sparsedist.estimator import Estimator
 from sparsedist.linear import defaults
 from sparsedist.linear.hands import Coding
 from sparsedist.linear.losses import LOSSES
+from sparsedist.linear.pilot import FEWEST_ROWS, Pilot
 from sparsedist.linear.rules import SOLVERS, Rule, averages
 from sparsedist.linear.scaling import Scaling, common_unit, measure
 from sparsedist.linear.schedule import automatic_tasks
@@ -59,7 +60,7 @@ class SparseLinearModel(Estimator):
             raise InputError(f"rho belongs to solver='rda', not to {self.solver!r}")
 
     def obstacle_to_continuing(self, fitted: "SparseLinearModel") -> str | None:
-        """Why this model's parameters cannot go on from what `fitted` has learnt, if they cannot."""
+        """Why these parameters cannot go on from what `fitted` has learnt, if they cannot."""
         for name, value in self._fixed().items():
             if value != (old := fitted.state_["fixed"][name]):
                 return f"{name} has changed from {old!r} to {value!r}"
@@ -74,7 +75,7 @@ class SparseLinearModel(Estimator):
         self.state_: dict[str, Any] = self.state_ | {"tables": tables}
         self.coef_: Array = np.insert(self.coef_, [self.n_features_in_] * more, 0, axis=-1)
         self.n_features_in_ = n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -100,16 +101,18 @@ class SparseLinearModel(Estimator):
             if continues:
                 state = self._continued(found, rows)
             else:
-                state = self._begun(found, rows, tasks, alone=not (partial or self.warm_start))
+                state = self._begun(found, rows, alone=not (partial or self.warm_start))
             may_centre = self.fit_intercept and not continues
             scaling, ratios = measure(rows, found.measured, state.scaling, may_centre=may_centre)
             state = state.rescaled(scaling, ratios, self._solver)
             new_weight = rows.total_weight / state.coding.unit_weight
             state = state._replace(distinct=state.distinct + new_weight)
-            mix = self.shuffle and (rows.n_blocks <= _FEW_BLOCKS or not found.blocks_alike)
-            passes = Passes(rows, loop, tasks, self.shuffle, mix)
+            mix = rows.n_blocks <= _FEW_BLOCKS or not found.blocks_alike
+            if not continues:
+                state = self._tuned(rows, state, tasks, mix=mix)
+            passes = Passes(rows, loop, tasks, self.shuffle, mix and self.shuffle)
             sweep = sorted(set(map(float, self.alpha))) if np.ndim(self.alpha) else []
-            max_iter = 1 if partial else self._passes(state.distinct)
+            max_iter = 1 if partial else self._passes(state.distinct, state.repeats)
             outcome = train(passes, state, self._rules, sweep, max_iter, self.tol)
             position = outcome.state.position
             state = state._replace(tables=rows.fetch(position.tables)[0], t=position.t)
@@ -133,10 +136,12 @@ class SparseLinearModel(Estimator):
             return int(self.parallel_tasks)
         return automatic_tasks(rows) if averages(self._solver) else 1
 
-    def _passes(self, n_rows: float) -> int:
-        return defaults.passes(n_rows) if self.max_iter == "auto" else int(self.max_iter)
+    def _passes(self, n_rows: float, repeats: bool = True) -> int:
+        if self.max_iter != "auto":
+            return int(self.max_iter)
+        return defaults.passes(n_rows) if repeats else 1
 
-    def _begun(self, found: Survey, rows: Rows, tasks: int, *, alone: bool) -> State:
+    def _begun(self, found: Survey, rows: Rows, *, alone: bool) -> State:
         """The state before any row. A call that stands `alone` has no later one to count on."""
         loss, unit_weight = LOSSES[self.loss], rows.total_weight / found.weighted_rows
         coding = Coding(found.classes, 0.0, 1.0, unit_weight)
@@ -147,13 +152,23 @@ class SparseLinearModel(Estimator):
         square = max(found.entries_per_row if self.scale_features else found.square_per_row, 1e-300)
         square = max(square, 1) if self.fit_intercept or self.scale_features else square
         gamma = defaults.gamma(square, loss) if self.gamma == "auto" else float(self.gamma)
-        eta = defaults.adaptive_eta(square, tasks)
+        eta = defaults.adaptive_eta(square)
         if not averages(self._solver):
             eta = math.sqrt(2 / (found.weighted_rows * self._passes(found.weighted_rows))) / gamma
         tables = np.zeros(self._checked_shape(found.classes, rows.n_features))
         return State(
-            tables, 0.0, 0.0, coding, Scaling.uniform(found.unit), eta, gamma, self._fixed()
+            tables, 0.0, 0.0, coding, Scaling.uniform(found.unit), eta, gamma, True, self._fixed()
         )
+
+    def _tuned(self, rows: Rows, state: State, tasks: int, *, mix: bool) -> State:
+        """The first state, with automatic settings that suit the data and the tasks."""
+        if averages(self._solver) and rows.n_rows >= FEWEST_ROWS:
+            pilot = Pilot(rows, lambda s: self._rules(s, 0.0), mix=mix, ordered=not self.shuffle)
+            if (self.gamma if self.solver == "rda" else self.eta) == "auto":
+                state = pilot.with_best_step(state)
+            if self.max_iter == "auto" and defaults.passes(state.distinct) > 1:
+                state = state._replace(repeats=not pilot.repeating_harms(state))
+        return state._replace(eta=state.eta * defaults.caution(tasks))
 
     def _continued(self, found: Survey, rows: Rows) -> State:
         state = State.of(self.state_)
@@ -199,10 +214,22 @@ class SparseLinearModel(Estimator):
             l1 = floor / state.distinct
         eta = state.eta if self.eta == "auto" else self.eta
         gamma = state.gamma if self.gamma == "auto" else self.gamma
-        period = 1 if self.solver == "fobos" else self.period
-        steps = map(float, (l1, floor, self.l2, eta, self.beta, gamma, self.rho, period))
-        epsilon = float(getattr(self, "epsilon", 0))
-        rule = Rule(self._solver, loss, epsilon, math.nan, *steps, bool(self.fit_intercept))  # type: ignore[call-arg]
+        # Floats throughout, or Numba would compile the kernel again for each mix of types.
+        rule = Rule(
+            solver=self._solver,
+            loss=loss,
+            epsilon=float(getattr(self, "epsilon", 0)),
+            positive=math.nan,
+            l1=float(l1),
+            least_threshold=float(floor),
+            l2=float(self.l2),
+            eta=float(eta),
+            beta=float(self.beta),
+            gamma=float(gamma),
+            rho=float(self.rho),
+            period=1.0 if self.solver == "fobos" else float(self.period),
+            intercept=bool(self.fit_intercept),
+        )
         if coding.classes is None:
             return (rule,)
         return tuple(rule._replace(positive=float(i)) for i in positives(len(coding.classes)))
@@ -213,7 +240,7 @@ class SparseLinearModel(Estimator):
         coef, intercept = state.coefficients(rules)
         self.coef_ = coef.astype(dtype) if self._classifies else coef[0].astype(dtype)
         self.intercept_ = intercept.astype(dtype) if self._classifies else dtype.type(intercept[0])
-        if self._classifies:
+        if state.coding.classes is not None:
             self.classes_ = state.coding.classes
         self.alpha_ = max(rules[0].l1, rules[0].least_threshold / state.t) * state.coding.spread
         self.state_ = state.plain()
@@ -230,8 +257,9 @@ class SparseLinearModel(Estimator):
         X = self._matrix(X)
         coef = np.atleast_2d(self.coef_)
         model = coef[0] if len(coef) == 1 else np.ascontiguousarray(coef.T), self.intercept_, *extra
-        form = {"dtype": working_dtype(X.dtype), "seconds_per_entry": 1e-9 * len(coef)} | form
-        return map_rows(function, X, model, self.accepts, **form)
+        form.setdefault("dtype", working_dtype(X.dtype))
+        cost = SECONDS_PER_ENTRY / 2 * len(coef)
+        return map_rows(function, X, model, self.accepts, seconds_per_entry=cost, **form)
 
     def _beside_truth(self, X: Any, y: Any, weight: Any) -> list[Matrix]:
         """Predictions, y and weights (or None): all in memory, or all lazy in the same chunks."""

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_softmax, log_expit
+from scipy.special import expit, log_expit, log_softmax
 
 from sparsedist.arrays import Array
 from sparsedist.engine import Block, Rows
@@ -60,10 +60,10 @@ class Scorer(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    loss: float
-    hits: float  # the weight of right answers, or the squared error of a regression
-    predicted: float
-    observed: float
+    loss: Any
+    hits: Any  # the weight of right answers, or the squared error of a regression
+    predicted: Any
+    observed: Any
     ranks: Array  # (weight vectors, 2, bins): the weight of negatives and positives by score
     gaps: Array  # by bin of probability: Σ(probability − outcome)
 
@@ -79,7 +79,7 @@ def evaluate(model: Any, rows: Rows) -> dict[str, float]:
     else:
         figures["accuracy"] = sums.hits / total
         if areas := [_area(*ranks) for ranks in sums.ranks if ranks.any(axis=1).all()]:
-            figures["AUC"] = np.mean(areas)
+            figures["AUC"] = sum(areas) / len(areas)
     if scorer.loss == "log_loss":
         figures["calibration error"] = np.abs(sums.gaps).sum() / total
         if len(sums.ranks) == 1 and sums.observed:
@@ -113,5 +113,5 @@ def _block_sums(block: Block, scorer: Scorer) -> _Sums:
         chance, right = np.exp(log_softmax(log_expit(scores), axis=1)[chosen]), outcome
     level = np.minimum(chance * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.intp)
     gaps = np.bincount(level, weight * (chance - outcome), _CALIBRATION_BINS)
-    totals = (weight @ each for each in (losses, right, chance, outcome))
-    return _Sums(*totals, ranks.reshape(-1, 2, _BINS), gaps)  # type: ignore[call-arg]
+    loss, hits, predicted, observed = (weight @ each for each in (losses, right, chance, outcome))
+    return _Sums(loss, hits, predicted, observed, ranks.reshape(-1, 2, _BINS), gaps)

@@ -1,5 +1,6 @@
 """A hand: the rows that one task learns from, drawn from any blocks and shuffled in place."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,9 +19,9 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Cut(NamedTuple):
-    """Positions `start:stop` of a block's rows, in file order if `turn` is None.
+    """The rows of a block at positions `start:stop`, which are row numbers if `turn` is None.
 
-    Otherwise the order starts at row `turn` and strides by the golden ratio of the block, so that
+    Otherwise positions start at row `turn` and stride by the golden ratio of the block, so that
     every cut is spread evenly over it however it is sorted.
     """
 
@@ -35,7 +36,7 @@ class Cut(NamedTuple):
         stride = int(n_rows * _GOLDEN)
         while math.gcd(stride, n_rows) != 1:
             stride += 1
-        return (positions * stride + self.turn) % n_rows
+        return np.sort((positions * stride + self.turn) % n_rows)
 
 
 class Coding(NamedTuple):
@@ -57,10 +58,12 @@ class Coding(NamedTuple):
 def copy_out(block: Block, cut: Cut) -> Block:
     """The rows of a cut as a block of their own, which is cheaper to move or to keep."""
     rows = cut.rows(block.X.shape[0])
-    X = block.X.to_scipy()[rows] if isinstance(block.X, Csr) else block.X[rows]
-    if isinstance(block.X, Csr):
-        X = Csr(X.data, *(np.asarray(each, np.int32) for each in (X.indices, X.indptr)), X.shape[1])
-    return Block(X, *(None if each is None else each[rows] for each in (block.y, block.weight)))
+    y, weight = (None if each is None else each[rows] for each in (block.y, block.weight))
+    if not isinstance(block.X, Csr):
+        return Block(block.X[rows], y, weight)
+    X = block.X.to_scipy()[rows]
+    indices, indptr = (np.asarray(each, np.int32) for each in (X.indices, X.indptr))
+    return Block(Csr(X.data, indices, indptr, X.shape[1]), y, weight)
 
 
 class Hand:
@@ -84,6 +87,14 @@ class Hand:
             filled += len(chosen)
         self.weights: Array = self._rows["weight"].copy()
         self.targets: Array = self._rows["target"].copy()
+
+    def split(self, at: int) -> list["Hand"]:
+        """The rows before `at`, and the rest."""
+        parts = [copy.copy(self), copy.copy(self)]
+        for part, rows in zip(parts, (slice(at), slice(at, None)), strict=True):
+            part._rows = self._rows[rows]
+            part.weights, part.targets = self.weights[rows], self.targets[rows]
+        return parts
 
     def learn(
         self, table: Array, rule: Rule, transform: Transform, t: float, boost: float

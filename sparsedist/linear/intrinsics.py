@@ -53,8 +53,8 @@ def gather_pairs(_: Any, table: Any, rows: Any, start: Any) -> Any:
         parts = [builder.load(address, align=8, typ=_PAIR) for address in addresses]
         while len(parts) > 1:
             both = range(2 * parts[0].type.count)
-            parts = [_pick(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
-        columns = [_pick(builder, *parts * 2, range(i, 2 * vector.lanes, 2)) for i in (0, 1)]
+            parts = [_pick(builder, parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+        columns = [_pick(builder, parts * 2, range(i, 2 * vector.lanes, 2)) for i in (0, 1)]
         return context.make_tuple(builder, result, columns)
 
     return result(table, rows, types.int64), generate
@@ -80,7 +80,7 @@ def add_pairs(_: Any, table: Any, rows: Any, start: Any, first: Any, second: Any
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         count = first.lanes
         for lane, address in enumerate(_pair_addresses(context, builder, signature, args, count)):
-            _add_at(builder, address, _pick(builder, *args[3:], range(lane, 2 * count, count)))
+            _add_at(builder, address, _pick(builder, args[3:], range(lane, 2 * count, count)))
 
     return types.void(table, rows, types.int64, first, second), generate
 
@@ -113,5 +113,5 @@ def _pair_at(builder: Any, data: Any, row: Any) -> Any:
     return builder.bitcast(builder.gep(data, [offset]), _PAIR.as_pointer())
 
 
-def _pick(builder: Any, left: Any, right: Any, lanes: range) -> Any:
-    return builder.shuffle_vector(left, right, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+def _pick(builder: Any, both: Any, lanes: range) -> Any:
+    return builder.shuffle_vector(*both, ir.VectorType(_INT32, len(lanes))(list(lanes)))

@@ -25,7 +25,6 @@ def slope(loss: int, epsilon: float, score: float, target: float) -> float:
 
 def row_losses(loss: int, epsilon: float, scores: Array, targets: Array) -> Array:
     """log(1 + exp(−ys)), max(0, 1 − ys), ½(s − y)², or that made linear beyond |s − y| = ε."""
-    losses: Array
     if loss == LOGISTIC:
         # Several times faster than `np.logaddexp`, which is not vectorised.
         losses = np.log1p(np.exp(-np.abs(scores))) - np.minimum(targets * scores, 0)
@@ -35,4 +34,4 @@ def row_losses(loss: int, epsilon: float, scores: Array, targets: Array) -> Arra
         distance = np.abs(scores - targets)
         quadratic = np.minimum(distance, epsilon) if loss == HUBER else distance
         losses = quadratic * (distance - quadratic / 2)
-    return losses
+    return np.asarray(losses)

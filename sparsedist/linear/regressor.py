@@ -37,7 +37,7 @@ class SparseLinearRegressor(RegressorMixin, SparseLinearModel):  # type: ignore[
     def __init__(
         self,
         *,
-        solver: SolverName = "adagrad_rda",
+        solver: SolverName = "ftrl",
         loss: Literal["squared_error", "huber"] = "squared_error",
         alpha: Alpha = "auto",
         l1_total: NonNegative | None = None,

@@ -41,12 +41,17 @@ class Scaling(NamedTuple):
     def uniform(cls, unit: float) -> "Scaling":
         return cls(unit, np.empty(0, np.int32), *np.empty((4, 0)))
 
-    def transform(self) -> Transform:
+    def transform(self, rows: Rows) -> Transform:
         order = np.argsort(self.centre == 0, kind="stable")
         centred = order[: np.count_nonzero(self.centre)]
         factors = 1 / np.append(self.scale[order], self.unit)
         shifts = -self.centre[centred] / self.scale[centred]
-        return Transform(_places(self.columns[order]), factors, self.columns[centred], shifts)
+        by_column = np.zeros((2, 0 if rows.sparse else rows.n_features))
+        if not rows.sparse:
+            by_column[0] = 1 / self.unit
+            by_column[:, self.columns] = 1 / self.scale, -self.centre / self.scale
+        kinds = _places(self.columns[order])
+        return Transform(kinds, factors, self.columns[centred], shifts, by_column)
 
 
 def common_unit(rows: Rows) -> float:
@@ -110,11 +115,13 @@ def _places(columns: Array) -> Array:
 def _block_moments(block: Block, model: tuple[Array, int]) -> Moments:
     places, n_columns = model
     weights = np.ones(block.X.shape[0]) if block.weight is None else block.weight.copy()
-    sums = np.zeros((n_columns, 4))
     if isinstance(block.X, Csr):
+        sums = np.zeros((n_columns, 4))
         _sum_sparse(block.X.data, block.X.indices, block.X.indptr, weights, places, sums)
     else:
-        _sum_dense(block.X, weights, places, sums)
+        sums = np.zeros((4, block.X.shape[1]))
+        _sum_dense(block.X, weights, *sums)
+        sums = sums.T[np.flatnonzero(places < n_columns)]
     count, anchor, first, second = sums.T
     offset = first / np.where(count > 0, count, 1)
     return Moments(count.copy(), anchor + offset, np.maximum(second - first * offset, 0))
@@ -160,30 +167,37 @@ def _mark_dense(X: Array, inverse: float, marks: Array) -> None:
             marks[column] |= _is_odd(X[row, column] * inverse)
 
 
-@inline
-def _add(sums: Array, places: Array, column: int, value: float, weight: float) -> None:
-    """Sums are taken about the column's first value, so that a large mean cancels nothing."""
-    if column < len(places) and places[column] < len(sums) and value != 0:
-        own = sums[places[column]]
-        if own[0] == 0:
-            own[1] = value
-        gap = value - own[1]
-        own[0] += weight
-        own[2] += weight * gap
-        own[3] += weight * gap * gap
-
-
 @kernel
 def _sum_sparse(
     values: Array, indices: Array, indptr: Array, weights: Array, places: Array, sums: Array
 ) -> None:
     for row in range(len(weights)):
         for i in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
-            _add(sums, places, np.uint32(indices[i]), values[i], weights[row])
+            column = np.uint32(indices[i])
+            if column < len(places) and places[column] < len(sums):
+                own = sums[places[column]]
+                own[0], own[1], own[2], own[3] = _added(
+                    own[0], own[1], own[2], own[3], values[i], weights[row]
+                )
 
 
 @kernel
-def _sum_dense(X: Array, weights: Array, places: Array, sums: Array) -> None:
+def _sum_dense(
+    X: Array, weights: Array, mass: Array, anchor: Array, first: Array, second: Array
+) -> None:
     for row in range(len(weights)):
-        for column in range(X.shape[1]):
-            _add(sums, places, column, X[row, column], weights[row])
+        weight = weights[row]
+        for j in range(X.shape[1]):
+            mass[j], anchor[j], first[j], second[j] = _added(
+                mass[j], anchor[j], first[j], second[j], X[row, j], weight
+            )
+
+
+@inline
+def _added(
+    mass: float, anchor: float, first: float, second: float, value: float, weight: float
+) -> tuple[float, float, float, float]:
+    """Sums are taken about the column's first non-zero, so that a large mean cancels nothing."""
+    weight, anchor = weight * (value != 0), anchor if mass else value * 1.0
+    gap = value - anchor
+    return mass + weight, anchor, first + weight * gap, second + weight * gap * gap

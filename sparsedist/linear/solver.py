@@ -103,7 +103,7 @@ class Passes:
             width = self._width(schedule, position)
             slots = range(position.slot, position.slot + width)
             graph, tables = self.rows.graph(), position.tables.parts[0]
-            reader = _Reader(self.rows, graph)
+            reader = Reader(self.rows, graph)
             # Up to 8 tasks each stand for all; beyond, their rows overlap less than fully.
             boost = float(max(min(width, 8), 0.6 * width))
             results, hands = [], [schedule.cuts(slot) for slot in slots]
@@ -138,7 +138,7 @@ class Passes:
         return min(position.tasks, mature, schedule.n_slots - position.slot)
 
 
-class _Reader:
+class Reader:
     """Gives the tasks of one graph their rows."""
 
     def __init__(self, rows: Rows, graph: Graph) -> None:

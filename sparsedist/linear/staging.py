@@ -25,6 +25,7 @@ class Transform(NamedTuple):
     factors: Array  # by kind
     centred: Array  # (c,) the column of each kind that has a shift
     shifts: Array  # (c,)
+    by_column: Array  # for dense rows, the same as (2, d): the factors, then the shifts
 
 
 @inline
@@ -43,23 +44,28 @@ def stage(
     row: Any, single: bool, transform: Transform, table: Array, columns: Array, values: Array
 ) -> int:
     """Write a row's transformed entries, then a vector of zeros, and return how many there are."""
-    first, length = len(transform.centred), row.length
-    factor = transform.factors[0] if len(transform.factors) == 1 else 1.0
+    first, length, factor = 0, row.length, 1.0
+    if row.columns:
+        first = len(transform.centred)
+        factor = transform.factors[0] if len(transform.factors) == 1 else 1.0
     if single:
         _copy_values(array_at(row.values, length, np.float32), factor, values, first)
     else:
         _copy_values(array_at(row.values, length, np.float64), factor, values, first)
+    count: int = first + length
     if row.columns:
         given = array_at(row.columns, length, np.uint32)
         for j in range(0, length, lanes(columns)):
             store(columns, first + j, load_first(given, j, length - j))
         for j in range(length):
             prefetch(table, 2 * np.int64(given[j]))
-        count: int = first + length
+        if len(transform.factors) > 1:
+            count = _transform_sparse(transform, columns, values, count)
     else:
-        count = _drop_zeros(columns, values, first, length)
-    if len(transform.factors) > 1:
-        count = _transform(transform, columns, values, count)
+        for j in range(length):
+            columns[j] = j
+        for j in range(length):
+            values[j] = values[j] * transform.by_column[0, j] + transform.by_column[1, j]
     store(values, count, splat(values, 0.0))
     return count
 
@@ -71,28 +77,18 @@ def _copy_values(given: Array, factor: float, values: Array, first: int) -> None
 
 
 @inline
-def _drop_zeros(columns: Array, values: Array, first: int, length: int) -> int:
-    end = np.uint64(first)
-    for column in range(length):
-        value = values[np.uint64(first + column)]
-        # Always writing, and advancing or not, avoids a branch that cannot be predicted.
-        columns[end], values[end] = column, value
-        end += np.uint64(value != 0)
-    return int(np.int64(end))
-
-
-@inline
-def _transform(transform: Transform, columns: Array, values: Array, count: int) -> int:
+def _transform_sparse(transform: Transform, columns: Array, values: Array, count: int) -> int:
     """A centred column is non-zero even where the row has no entry: these fill the first places."""
-    kinds, factors, centred, shifts = transform
+    kinds, factors, centred, shifts, _ = transform
     for kind in range(len(centred)):
         columns[kind], values[kind] = centred[kind], shifts[kind]
     first = end = np.uint64(len(centred))
-    for j in range(first, np.uint64(count)):
-        column = columns[j]
-        kind = np.uint64(kinds[min(np.uint64(column), np.uint64(len(kinds) - 1))])
-        value = values[j] * factors[kind]
+    for at in range(first, np.uint64(count)):
+        column = columns[at]
+        own = np.uint64(kinds[min(np.uint64(column), np.uint64(len(kinds) - 1))])
+        value = values[at] * factors[own]
+        # Always writing, and advancing or not, avoids a branch that cannot be predicted.
         columns[end], values[end] = column, 0.0
-        values[kind if kind < first else end] += value
-        end += np.uint64(kind >= first)
+        values[own if own < first else end] += value
+        end += np.uint64(own >= first)
     return int(np.int64(end))

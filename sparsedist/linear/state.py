@@ -19,6 +19,7 @@ class State(NamedTuple):
     scaling: Scaling
     eta: float  # the automatic step sizes, fixed by the first call
     gamma: float
+    repeats: bool  # whether small data is to get several passes
     fixed: dict[str, Any]  # the parameters that give the tables their meaning
 
     def plain(self) -> dict[str, Any]:
@@ -26,8 +27,8 @@ class State(NamedTuple):
 
     @classmethod
     def of(cls, plain: dict[str, Any]) -> "State":
-        parts = {"coding": Coding(**plain["coding"]), "scaling": Scaling(**plain["scaling"])}
-        return cls(**plain | parts)
+        coding, scaling = Coding(**plain["coding"]), Scaling(**plain["scaling"])
+        return cls(**plain)._replace(coding=coding, scaling=scaling)
 
     def rescaled(self, scaling: Scaling, ratios: Array, solver: int) -> "State":
         """The state for `scaling`, which multiplies each of its columns by a ratio."""

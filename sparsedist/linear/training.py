@@ -34,7 +34,7 @@ def train(
     tol: float | None,
 ) -> Outcome[Training]:
     """Learn on from `state`, with all of the `sweep` side by side during the first pass."""
-    transform = state.scaling.transform()
+    transform = state.scaling.transform(passes.rows)
     unit = state.coding.spread**2  # of the losses, which are reported in the user's units
 
     def start() -> Training:

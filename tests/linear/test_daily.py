@@ -128,7 +128,9 @@ def test_a_day_is_scored_before_it_is_learnt_as_apply_scores_its_raw_file():
     assert metrics["log-loss"] == pytest.approx(log_loss(table.clicked, scored.probability), 1e-5)
     assert metrics["AUC"] == pytest.approx(roc_auc_score(table.clicked, scored.probability), 1e-3)
     assert metrics["AUC"] > 0.8
-    np.testing.assert_allclose(expit(sd.read_zarr("scores.zarr").compute()), scored.probability, 1e-5)
+    np.testing.assert_allclose(
+        expit(sd.read_zarr("scores.zarr").compute()), scored.probability, 1e-5
+    )
 
 
 @pytest.mark.parametrize("remedy", ["readmit", "promote"])

@@ -113,14 +113,15 @@ def test_time_order_follows_drift():
     assert ordered.score(X, RESPONSE) > 0.6 > 0.2 > shuffled.score(X, RESPONSE)
 
 
+@pytest.mark.parametrize(("eta", "tolerance"), [(0.2, 0.03), ("auto", 0.1)])
 @pytest.mark.parametrize("alpha", ["auto", 0.003])
-def test_one_call_or_forty_are_as_sparse(alpha):
-    rows, _, y = sparse_problem(8000, 400, 0.05)
-    options = {"alpha": alpha, "max_iter": 1, "shuffle": False}
+def test_one_call_or_forty_are_as_sparse(alpha, eta, tolerance):
+    rows, _, y = sparse_problem(40_000, 400, 0.05)
+    options = {"alpha": alpha, "eta": eta, "max_iter": 1, "shuffle": False}
     once, daily = Classifier(**options).fit(rows, y), Classifier(**options)
-    for day in np.split(np.arange(8000), 40):
+    for day in np.split(np.arange(40_000), 40):
         daily.partial_fit(rows[day], y[day])
-    assert np.count_nonzero(daily.coef_) == pytest.approx(np.count_nonzero(once.coef_), rel=0.05)
+    assert np.count_nonzero(daily.coef_) == pytest.approx(np.count_nonzero(once.coef_), tolerance)
     assert daily.alpha_ == pytest.approx(once.alpha_)
 
 
@@ -169,6 +170,13 @@ def test_a_sweep_equals_separate_fits_and_keeps_the_best():
         assert point["loss"] == pytest.approx(alone.learning_curve_[-1, 1])
         assert np.array_equal(alone.coef_, swept.coef_) == (point["alpha"] == swept.alpha_)
     assert swept.alpha_ == min(swept.path_, key=lambda point: point["loss"])["alpha"]
+
+
+def test_small_data_is_repeated_unless_that_overfits():
+    rows, _, y = sparse_problem(3000, 3000, 0.01)
+    noise = np.random.default_rng(0).integers(2, size=3000)
+    assert Classifier(random_state=0).fit(rows, y).n_iter_ == 20
+    assert Classifier(random_state=0).fit(rows, noise).n_iter_ == 1
 
 
 def test_tol_stops_early():

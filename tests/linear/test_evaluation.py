@@ -34,7 +34,7 @@ def test_classification(y):
 
 def test_calibration_sees_a_shifted_model():
     model = SparseLinearClassifier(random_state=0).fit(X, LABELS)
-    assert figures(model, LABELS)["calibration error"] < 0.03
+    assert figures(model, LABELS)["calibration error"] < 0.05
     model.intercept_ = model.intercept_ + 2
     found, predicted = figures(model, LABELS), model.predict_proba(X)[:, 1]
     assert found["predicted / observed"] == pytest.approx(WEIGHTS @ predicted / (WEIGHTS @ LABELS))

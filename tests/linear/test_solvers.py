@@ -109,9 +109,10 @@ def test_ftrl_matches_vowpal_wabbit(tmp_path):
     # Vowpal Wabbit penalises its intercept like any feature, so both get a column of ones.
     X, X_test = (data.with_constant(each) for each in (X, X_test))
     vowpal.write_text(X, y, tmp_path / "train.vw")
-    weights = vowpal.train(tmp_path / "train.vw", 17, "--noconstant")
+    vowpal.write_text(X_test, y_test, tmp_path / "test.vw")
+    peer = vowpal.train(tmp_path / "train.vw", "--noconstant", bits=17)
     options = {"solver": "ftrl", "eta": 0.1, "l1_total": 4.0, "fit_intercept": False}
     model = SparseLinearClassifier(**options, **PLAIN).fit(X, y)
-    theirs = data.held_out_loss(X_test @ weights(X.shape[1]), y_test)
+    theirs = data.held_out_loss(vowpal.scores(peer, tmp_path / "test.vw"), y_test)
     ours = data.held_out_loss(model.decision_function(X_test), y_test)
     assert ours == pytest.approx(theirs, abs=1e-4)

@@ -65,7 +65,7 @@ class LinearRecipe(Recipe):
         model.fit(new.X, new.arrays["y"], sample_weight=weight)
 
         known = {entry["digest"] for entry in _ledger(run.previous)}
-        extras = {
+        extras: dict[str, Any] = {
             "ledger": [*before["ledger"], *linear_ledger.entries(data, parts)],
             "features": feature_space(data),
             "names": names_in_use(model, data, before.get("names")),

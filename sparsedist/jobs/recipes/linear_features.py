@@ -23,7 +23,7 @@ def same_space(old: dict[str, Any], new: dict[str, Any]) -> bool:
 def names_in_use(model: Any, data: Dataset, earlier: dict[str, Any] | None) -> dict[str, Any]:
     """The known names of the columns with a weight, which may come from files long gone."""
     names = dict(zip(earlier["columns"].tolist(), earlier["names"], strict=True)) if earlier else {}
-    used = np.atleast_2d(model.coef_).any(axis=0)
+    used = np.asarray(np.atleast_2d(model.coef_).any(axis=0))
     if (given := data.arrays.get("feature_names", data.arrays.get("column_ids"))) is not None:
         columns = np.asarray(data.arrays.get("feature_index", np.arange(len(given))))
         wanted = used[columns]
