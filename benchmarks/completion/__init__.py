@@ -41,9 +41,9 @@ def _recommend() -> None:
 
 
 CASES: dict[str, Callable[[], None]] = {
-    "jester": lambda: _race("Jester", data.jester(SHARED_DATA), 450, 80, cmfrec=20, r=8),
-    "power_law": lambda: _race("Power law, 5M entries", _power_law(), 60, 48, cmfrec=10, r=6),
-    "binding_cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=30, r=8),
+    "jester": lambda: _race("Jester", data.jester(SHARED_DATA), 450, 80, cmfrec=34, r=15),
+    "power_law": lambda: _race("Power law, 5M entries", _power_law(), 70, 48, cmfrec=13, r=6),
+    "binding_cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=22, r=10),
     "defaults": _defaults,
     "recommend": _recommend,
     "netflix_tenth": lambda: _netflix(0.1, 25),

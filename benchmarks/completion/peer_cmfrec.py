@@ -14,10 +14,11 @@ _FAST = {
 }
 
 
-def factors(X: Any, alpha: float, rank: int, n_iter: int, **options: Any) -> tuple[Any, Any]:
+def factors(X: Any, alpha: float, rank: int, n_iter: int) -> tuple[Any, Any]:
     """A and B with X ≈ A @ B.T, for COO input, with no biases."""
     plain = {"user_bias": False, "item_bias": False, "center": False, "finalize_chol": False}
-    model = CMF(k=rank, lambda_=alpha, niter=n_iter, **_FAST, **plain, **options).fit(X)
+    # Two steps get there a little sooner than its default of three, or than preconditioning.
+    model = CMF(k=rank, lambda_=alpha, niter=n_iter, max_cg_steps=2, **_FAST, **plain).fit(X)
     return model.A_, model.B_
 
 

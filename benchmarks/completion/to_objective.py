@@ -10,8 +10,8 @@ from benchmarks.harness import Timing, best_of, every_worker_busy, show, two_wor
 from sparsedist import SoftImpute
 
 _GAP = 1e-4
-# A peer that has taken this many times as long as we did, and is not there yet, is left at that.
-_PATIENCE = 12
+# A peer that is not there after this long is left at that.
+_PATIENCE_SECONDS = 10
 
 
 def race(title: str, X: Any, alpha: float, rank: int, n_iter: dict[str, int]) -> None:
@@ -31,10 +31,10 @@ def race(title: str, X: Any, alpha: float, rank: int, n_iter: dict[str, int]) ->
 
     timings = [ours("sparsedist, threads", 3)]
     with two_workers() as client:
-        model.set_params(block_rows=-(-X.shape[0] // 2)).fit(X)
+        model.fit(X)
         with every_worker_busy(client):
             timings.append(ours("sparsedist, two workers", 2))
-    goal, limit = max(_GAP, gap(factors_of(model))), _PATIENCE * timings[0].seconds
+    goal = max(_GAP, gap(factors_of(model)))
     peers: dict[str, Callable[[int], tuple[float, Any]]] = {
         "cmfrec": lambda n: best_of(1, partial(peer_cmfrec.factors, entries, alpha, rank, n))
     }
@@ -47,7 +47,7 @@ def race(title: str, X: Any, alpha: float, rank: int, n_iter: dict[str, int]) ->
             reached = gap(factors)
             verdict = f"gap {reached:.1e}" + ("" if reached <= goal else ", not there yet")
             timings.append(Timing(f"{name}, {count} iterations", seconds, verdict))
-            if reached <= goal or seconds > limit:
+            if reached <= goal or seconds > _PATIENCE_SECONDS:
                 break
-            count = count * 3 // 2 + 1
+            count = count * 6 // 5 + 1
     show(title, timings)

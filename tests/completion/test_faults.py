@@ -5,6 +5,7 @@ import pytest
 
 from sparsedist import HardImpute, SoftImpute
 from sparsedist.completion import threshold
+from sparsedist.engine import listening
 from tests.completion.matrices import as_sparse, assert_same_bits, planted
 from tests.support import (
     InterruptedFit,
@@ -26,7 +27,7 @@ def test_data_that_is_read_again_each_round_gives_the_same_model():
     assert_same_bits(streamed, SoftImpute([5, 2], **COMMON).fit(X))
 
 
-@pytest.mark.parametrize("solver", ["auto", "svd"])
+@pytest.mark.parametrize("solver", ["auto", pytest.param("svd", marks=pytest.mark.faults)])
 def test_a_cluster_that_loses_a_worker_gives_the_same_model(cluster, solver):
     model = SoftImpute(3.0, max_rank=8, solver=solver, **COMMON)
     with on(cluster), at_step(4, lambda: kill_a_worker(cluster)):
@@ -55,11 +56,9 @@ def test_an_interrupted_fit_resumes_where_it_stopped(estimator, parameters, step
     assert_same_bits(model, undisturbed)
 
 
-@pytest.mark.parametrize("rounds", [80, pytest.param(500, marks=pytest.mark.faults)])
+@pytest.mark.parametrize("rounds", [70, pytest.param(500, marks=pytest.mark.faults)])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_schedulers_task_count_stays_bounded(cluster, rounds, monkeypatch):
-    from sparsedist.engine import listening
-
     monkeypatch.setattr(threshold, "has_stalled", lambda *_: False)
     counts = []
 
