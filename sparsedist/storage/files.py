@@ -1,11 +1,17 @@
 """Find users' input files."""
 
 import glob
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sparsedist.errors import InputError
 from sparsedist.storage import places
+
+_NOT_DATA = re.compile(
+    r"|\..*|~\$.*|_SUCCESS|_(common_)?metadata|_temporary|_(started|committed)_\d+"
+    r"|__MACOSX|Thumbs\.db|desktop\.ini"
+)
 
 
 class SourceFile(NamedTuple):
@@ -44,16 +50,16 @@ def _matches(pattern: str) -> list[SourceFile]:
     files = [
         _describe(fs, pattern, each, name, fs.info(each) if details.get("islink") else details)
         for each, details in sorted(found.items())
-        if _is_data(name := each.removeprefix(root).lstrip("/")) and details["type"] != "directory"
+        if is_data(name := each.removeprefix(root).lstrip("/")) and details["type"] != "directory"
     ]
     if not files:
         raise NoFilesError(f"no files match {places.redact(pattern)}")
     return files
 
 
-def _is_data(name: str) -> bool:
-    markers = ("_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db")
-    return not any(not part or part.startswith(".") or part in markers for part in name.split("/"))
+def is_data(name: str) -> bool:
+    """Whether a relative path is other than a folder, a hidden file or a tool's leftover."""
+    return not any(_NOT_DATA.fullmatch(part) for part in name.split("/"))
 
 
 def _describe(fs: Any, pattern: str, path: str, name: str, details: dict[str, Any]) -> SourceFile:

@@ -1,0 +1,126 @@
+"""Columns of any type as text, numbers or times. What cannot be converted becomes null."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsedist.arrays import Array
+
+NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+GAPS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
+
+_ISO_DAY = r"^\d{4}-\d\d-\d\d"
+_ISO_CLOCK = r"[T ]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?"
+_ISO_FORMS = {
+    rf"{_ISO_DAY}({_ISO_CLOCK})?$": pa.timestamp("ns"),
+    rf"{_ISO_DAY}{_ISO_CLOCK}(Z|[-+]\d\d(:?\d\d)?)$": pa.timestamp("ns", "UTC"),
+}
+# Only spellings that can be read in one way: 01/02/2024 needs a `time_format`.
+_TIME_FORMATS = [
+    day + clock
+    for day in ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+    for clock in ("", " %H:%M:%S", " %H:%M", "T%H:%M:%S")
+]
+_YEAR_1000 = -30_610_224_000
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number, with any decimal mark."""
+    return re.match(NUMBER, re.sub(r"(?<=\d)[,.\s'](?=\d)", "", cell.strip())) is not None
+
+
+def is_numeric(column: Any) -> bool:
+    kind = column.type
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind))
+
+
+def string_parts(text: Any) -> tuple[Array, Array]:
+    """The offsets (n + 1,) and the bytes of an Arrow string array, as read-only views."""
+    _, offsets, data = text.buffers()
+    views = (
+        np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset),
+        np.frombuffer(data or b"", np.uint8),
+    )
+    for view in views:
+        view.flags.writeable = False
+    return views
+
+
+def to_text(column: Any) -> Any:
+    """Text without surrounding spaces, with accents composed (NFC), and with "" for null."""
+    text = column.cast(pa.string())
+    text = text.fill_null("") if text.null_count else text
+    # As signed bytes, both white space and all that is not ASCII lie below "!".
+    data = string_parts(text)[1].view(np.int8)
+    if (lowest := data.min(initial=127)) <= ord(" "):
+        text = pc.utf8_trim_whitespace(text)
+    return pc.utf8_normalize(text, "NFC") if lowest < 0 else text
+
+
+def to_numbers(text: Any, decimal: str | None, thousands: str | None) -> Any:
+    """The float64 value of each cell of trimmed text."""
+    if thousands:
+        mark = "[ \u00a0\u202f]" if thousands == " " else f"[{thousands}]"
+        grouped = pc.match_substring_regex(text, rf"^\D?\d{{1,3}}({mark}\d{{3}})+(\D\d*)?$")
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, mark, ""), text)
+    if decimal == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64())
+    text = pc.replace_substring(text, "\u2212", "-")
+    return _matching(text, NUMBER).cast(pa.float64())
+
+
+def to_seconds(column: Any, time_format: str | None) -> Array:
+    """Times as seconds since 1970, or NaN. Numbers stand as they are, and no zone means UTC."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return _seconds(column)
+    if is_numeric(column) and not time_format:
+        return _floats(column)
+    text = to_text(column)
+    if time_format:
+        return _seconds(pc.strptime(text, time_format, "s", error_is_null=True))
+    with suppress(pa.ArrowInvalid):
+        return _floats(text)
+    for kind in _ISO_FORMS.values():
+        with suppress(pa.ArrowInvalid):
+            return _seconds(text.cast(kind))
+    return _mixed_seconds(pc.replace_substring_regex(text, r" ?(UTC|GMT)$", "Z"))
+
+
+def _mixed_seconds(text: Any) -> Array:
+    seconds = _floats(_matching(text, NUMBER)).copy()
+    for pattern, kind in _ISO_FORMS.items():
+        seconds = np.fmax(seconds, _iso_seconds(_matching(text, pattern), kind))
+    for time_format in _TIME_FORMATS:
+        left = np.flatnonzero(np.isnan(seconds))
+        found = to_seconds(text.take(left), time_format)
+        # %Y would take the 24 of 01.02.24 for the year 24.
+        seconds[left] = np.where(found > _YEAR_1000, found, np.nan)
+    return seconds
+
+
+def _iso_seconds(text: Any, kind: Any) -> Array:
+    try:
+        return _seconds(text.cast(kind))
+    except pa.ArrowInvalid:  # such as a 13th month: halve until it is alone
+        if (half := len(text) // 2) == 0:
+            return np.full(1, np.nan)
+        return np.concatenate([_iso_seconds(text[:half], kind), _iso_seconds(text[half:], kind)])
+
+
+def _matching(text: Any, pattern: str) -> Any:
+    return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
+
+
+def _floats(column: Any) -> Array:
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _seconds(times: Any) -> Array:
+    micros = times.cast(pa.timestamp("us", getattr(times.type, "tz", None)), safe=False)
+    return _floats(micros.cast(pa.int64())) / 1e6

@@ -1,0 +1,190 @@
+"""How a delimited file is laid out, judged from its first lines and the columns that are wanted.
+
+Lines are passed over only if they are comments or stand above a header. Where there is no header,
+an odd first line is a bad row like any other, so nothing is dropped unseen.
+"""
+
+import csv
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from sparsedist.errors import InputError
+from sparsedist.ingest.options import Column, TableOptions
+from sparsedist.ingest.tabular.cells import GAPS, is_number
+from sparsedist.ingest.tabular.header import Header, Wanted, plain
+
+# Commas come late, since they also stand inside numbers and sentences.
+_SEPARATORS = ("\t", ";", "|", "::", ",", " ")
+_SAMPLE_ROWS = 100
+_SAMPLE_CELLS = 2000
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: Header
+    width: int  # the fields of a row, with any empty ones at its end
+    n_lines: int  # above the first row
+    decimal: str
+    padded: bool  # whether a space follows each separator
+
+
+class _Record(NamedTuple):
+    cells: list[str]
+    end: int  # the lines up to and including its own
+
+
+def find_layout(top: str, options: TableOptions, wanted: Wanted, place: str) -> Layout | None:
+    """The layout of a file that begins with `top`, or None if that is blank."""
+    lines = top.split("\n", 10 * _SAMPLE_ROWS)[:-1]
+    separators = [options.separator] if options.separator else _SEPARATORS
+    if lines and (hint := re.fullmatch(r'"?sep=(.)"?\r?', lines[0])):
+        separators, lines[0] = [options.separator or hint[1]], ""
+    may_be_named = options.header is None or options.header is True
+    names = {plain(name) for name in wanted.required_names if may_be_named}
+    separator, records, at = _split(lines, separators, names)
+    if not records:
+        return None
+    if at is None:
+        at = _header_by_content(records, options, place) if may_be_named else None
+    rows = records[at + 1 :] if at is not None else _without_comments(records)
+    if at is None and not rows:
+        return None
+    if at is not None:
+        given, n_lines = _names(records[at].cells), records[at].end
+    else:
+        given, n_lines = [], ([0] + [each.end for each in records])[len(records) - len(rows)]
+    if isinstance(options.header, list):
+        given = list(options.header)
+        # Some of the files may have that very header.
+        if [plain(cell) for cell in rows[0].cells] == [plain(name) for name in given]:
+            n_lines = rows.pop(0).end
+    width = _usual_width(rows) or len(given)
+    used = max((len(_names(each.cells)) for each in rows if len(each.cells) == width), default=0)
+    if not given:
+        given = list(range(used))
+        if wanted.implied and (options.header is False or used == 1 or _numeric_columns(rows)):
+            given[: len(wanted.implied)] = wanted.implied[:used]
+    elif used > len(given) or width < len(given):
+        width = len(given)  # so the rows that differ from the header are the bad ones
+    first_row = lines[rows[0].end - 1] if rows else ""
+    padded = separator != " " and f"{separator} " in first_row
+    decimal = options.decimal or ("," if options.thousands == "." else _decimal(rows))
+    return Layout(separator, Header(given, place), width, n_lines, decimal, padded)
+
+
+def _split(
+    lines: list[str], separators: list[str] | tuple[str, ...], names: set[Column]
+) -> tuple[str, list[_Record], int | None]:
+    """The separator, the records, and which of those holds all of `names`."""
+    tried = []
+    for separator in separators:
+        records = _records(lines, separator)
+        width = _usual_width(records)
+        for at, record in enumerate(records if names else ()):
+            fits = len(record.cells) >= len(names) and (separator != " " or width > 1)
+            if fits and names <= set(map(plain, record.cells)):
+                return separator, records, at
+        share = sum(len(each.cells) == width for each in records) / max(1, len(records))
+        tried.append((share if width > 1 else 0, separator, records))
+    # Spaces are in any title or date, so they separate only where nothing else does.
+    fitting = [each for each in tried if each[0] >= 0.5] or tried[:1]
+    fitting = [each for each in fitting if each[1] != " "] or fitting
+    best = max(share for share, _, _ in fitting)
+    _, separator, records = next(each for each in fitting if each[0] >= 0.8 * best)
+    return separator, records, None
+
+
+def _records(lines: list[str], separator: str) -> list[_Record]:
+    if separator == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    texts = (line.replace(separator, separator[0]).replace("\r", "") for line in lines)
+    reader = csv.reader(texts, delimiter=separator[0], skipinitialspace=True)
+    records, n_cells = [], 0
+    with suppress(csv.Error):  # a field too long for a sample, as a wrong separator gives
+        for cells in islice(filter(lambda cells: "".join(cells).strip(), reader), _SAMPLE_ROWS):
+            records.append(_Record([cell.strip() for cell in cells], reader.line_num))
+            if (n_cells := n_cells + len(cells)) > _SAMPLE_CELLS and len(records) > 10:
+                break
+    return records
+
+
+def _header_by_content(records: list[_Record], options: TableOptions, place: str) -> int | None:
+    """The fullest record above the first one that has numbers where the others do."""
+    numeric, width = _numeric_columns(records), _usual_width(records)
+    gaps = {*GAPS, *options.missing}
+
+    def measures(record: _Record) -> list[str]:
+        return [record.cells[at] for at in numeric if at < len(record.cells)]
+
+    above = []
+    for at, record in enumerate(records if numeric else ()):
+        cells = measures(record)
+        words = sum(cell not in gaps and not is_number(cell) for cell in cells)
+        if len(record.cells) == width and any(map(is_number, cells)) and 2 * words <= len(cells):
+            break
+        if words and len(cells) == len(numeric):
+            above.append(at)
+    if above:
+        return max(above, key=lambda at: _fullness(records[at], width))
+    if options.header:
+        return records.index((_without_comments(records) or records)[0])
+    if _counts_up([measures(each) for each in records]):
+        raise InputError(
+            f"{place}, line {records[0].end} could be a header or a row: set `header` to true or "
+            "false"
+        )
+    return None
+
+
+def _fullness(record: _Record, width: int) -> tuple[int, bool]:
+    filled = sum(map(bool, record.cells[1:width]))  # an index column has no name
+    return filled, not record.cells[0].startswith("#")
+
+
+def _counts_up(rows: list[list[str]]) -> bool:
+    """Whether the first row is 0, 1, 2... or a run of years, unlike those below it."""
+    first = [int(cell) for cell in rows[0] if cell.isascii() and cell.isdigit()]
+    if len(first) < max(2, len(rows[0])) or not (first[0] == 0 or 1900 <= first[0] <= 2100):
+        return False
+    fractions = all(any("." in row[at] for row in rows[1:] if at < len(row)) for at in (0, 1))
+    return fractions and first == list(range(first[0], first[0] + len(first)))
+
+
+def _numeric_columns(records: list[_Record]) -> list[int]:
+    width = _usual_width(records)
+    rows = [each.cells for each in records if len(each.cells) == width]
+    return [
+        at
+        for at, column in enumerate(zip(*rows[len(rows) // 2 :][:10], strict=True))
+        if 2 * sum(map(is_number, column)) >= max(1, sum(cell not in GAPS for cell in column))
+    ]
+
+
+def _without_comments(records: list[_Record]) -> list[_Record]:
+    width = _usual_width(records)
+    for at, (cells, _) in enumerate(records):
+        # A row may begin with an id such as #12.
+        if not re.match(r"#($|[\s#])" if len(cells) == width else "#", cells[0]):
+            return records[at:]
+    return []
+
+
+def _usual_width(records: list[_Record]) -> int:
+    widths = Counter(len(each.cells) for each in records)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _names(cells: list[str]) -> list[Column]:
+    last = max(at for at, cell in enumerate(cells) if cell)
+    return [cell or at for at, cell in enumerate(cells[: last + 1])]
+
+
+def _decimal(rows: list[_Record]) -> str:
+    """A comma only if some number proves it, as 1,234 does not, and none has a decimal point."""
+    cells = "\n".join(cell for each in rows for cell in each.cells)
+    proof = r"(?m)^[-+]?(\d+{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}){0}\d+)([eE][-+]?\d+)?$"
+    comma, point = (re.search(proof.format(mark), cells) for mark in (",", r"\."))
+    return "," if comma and not point else "."

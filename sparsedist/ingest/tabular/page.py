@@ -1,0 +1,176 @@
+"""Consecutive rows of one file, which know where they came from and which of them are bad."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsedist.arrays import Array
+from sparsedist.errors import InputError
+from sparsedist.ingest.options import Column, TableOptions
+from sparsedist.ingest.tabular import cells
+
+
+class Page:
+    """Ask for each column as text, numbers or times, and then for the `good_rows`."""
+
+    def __init__(
+        self,
+        columns: dict[Column, Any],
+        options: TableOptions,
+        place: Callable[[int], str],
+        skipped: int = 0,
+    ) -> None:
+        self.columns, self.options, self.place, self.skipped = columns, options, place, skipped
+        self.n_rows = len(next(iter(columns.values())))
+        self._bad = np.zeros(self.n_rows, bool)
+        self._faults: list[tuple[int, str]] = []
+        self._advice: dict[Column, str | None] = {}
+
+    def reject(self, bad: Array, name: Column, complaint: str) -> None:
+        """Mark rows as bad because of their value in a column."""
+        if bad.any():
+            row = int(bad.argmax())
+            value = self.columns[name][row].as_py()
+            shown = "an empty cell" if value in (None, "") else repr(value)[:60]
+            self._faults.append((row, f"{shown} in column {name!r} {complaint}"))
+            self._bad |= bad
+
+    def good_rows(self) -> Array | None:
+        """A mask of the rows to keep, or None for all. Stops the job unless it skips bad rows."""
+        if not self._faults:
+            return None
+        row, reason = min(self._faults, key=lambda fault: fault[0])
+        self.options.report_bad(count := int(self._bad.sum()), self.place(row), reason)
+        self.skipped += count
+        return ~self._bad
+
+    def text(self, name: Column) -> Any:
+        """A column as an Arrow string array."""
+        try:
+            return cells.to_text(self.columns[name])
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            kind = self.columns[name].type
+            raise InputError(f"{self.place(0)}: column {name!r} holds {kind}, not text") from None
+
+    def ids(self, name: Column) -> Any:
+        """A text column that must not be empty. `007` is not `7`, and `NA` is a name."""
+        text = self.text(name)
+        self.reject(np.diff(cells.string_parts(text)[0]) == 0, name, "is not an id")
+        return text
+
+    def is_marked(self, text: Any, also: Sequence[str] = ()) -> Array:
+        """Which cells are among the job's `missing` values, or `also`."""
+        marks = [
+            f"{each:.15g}" if isinstance(each, float) else each for each in self.options.missing
+        ]
+        found = pc.is_in(text, pa.array([*marks, *also], pa.string()))
+        return np.asarray(found.to_numpy(zero_copy_only=False))
+
+    def seconds(self, name: Column, time_format: str | None) -> Array:
+        seconds = cells.to_seconds(self.columns[name], time_format)
+        complaint = "is not a time that can be read in only one way (set `time_format`)"
+        self.reject(
+            ~np.isfinite(seconds), name, f"is not {time_format}" if time_format else complaint
+        )
+        return seconds
+
+    def numbers(self, name: Column, dtype: Any = np.float64, advice: str | None = None) -> Array:
+        """A column of single numbers (n,), with NaN for gaps. `advice` is for a cell with text."""
+        self._advice[name] = advice
+        values = self.matrix([name], dtype)
+        if values.shape[1] != 1 and self.n_rows:
+            raise InputError(f"{self.place(0)}: column {name!r} holds vectors, not single numbers")
+        return values.reshape(-1)
+
+    def widths(self, names: Sequence[Column]) -> list[int]:
+        """How many numbers a row has in each column: more than one if it holds vectors."""
+        return [_width(self.columns[name]) for name in names]
+
+    def natural_dtype(self, names: Sequence[Column]) -> Literal["float32", "float64"]:
+        """float32 if that holds every value of the columns' types exactly."""
+        kinds = [getattr(kind := self.columns[name].type, "value_type", kind) for name in names]
+        narrow = ("float", "halffloat", "bool", "int8", "uint8", "int16", "uint16")
+        return "float32" if all(str(kind) in narrow for kind in kinds) else "float64"
+
+    def matrix(
+        self, names: Sequence[Column], dtype: Any, widths: Sequence[int] | None = None
+    ) -> Array:
+        """Columns of numbers or of vectors side by side (n, Σ widths), with NaN for gaps."""
+        widths = widths or self.widths(names)
+        if self.n_rows == 0 or not names:
+            return np.empty((self.n_rows, sum(widths)), dtype)
+        if len(names) > 1 and sum(widths) == len(names) and not any(map(self._is_vector, names)):
+            batch = pa.record_batch([self._floats(name) for name in names], list(map(str, names)))
+            values = np.asarray(batch.to_tensor(null_to_nan=True, row_major=True))
+        else:
+            parts = [self._vectors(name, width) for name, width in zip(names, widths, strict=True)]
+            values = parts[0] if len(parts) == 1 else np.hstack(parts)
+        if marks := [each for each in self.options.missing if isinstance(each, float)]:
+            values = np.where(np.isin(values, np.array(marks, values.dtype)), np.nan, values)
+        with np.errstate(over="ignore"):
+            values = values.astype(dtype, copy=False)
+        if (infinite := np.isinf(values)).any():
+            for name, part in zip(names, np.hsplit(infinite, np.cumsum(widths)), strict=False):
+                self.reject(part.any(axis=1), name, f"is beyond the range of {values.dtype}")
+        return values
+
+    def _is_vector(self, name: Column) -> bool:
+        return _holds_vectors(self.columns[name])
+
+    def _vectors(self, name: Column, width: int) -> Array:
+        column = self.columns[name]
+        if not _holds_vectors(column):
+            if width != 1:
+                raise InputError(
+                    f"{self.place(0)}: column {name!r} lacks vectors of {width} numbers"
+                )
+            return np.asarray(self._floats(name).to_numpy(zero_copy_only=False))[:, None]
+        fits = pc.list_value_length(column).fill_null(-1).to_numpy() == width
+        self.reject(~fits, name, f"is not a vector of {width} numbers")
+        flat = (column if fits.all() else column.filter(fits)).flatten()
+        values = np.asarray(self._cast(flat, name).to_numpy(zero_copy_only=False))
+        if fits.all():
+            return values.reshape(-1, width)
+        padded = np.full((self.n_rows, width), np.nan, values.dtype)
+        padded[fits] = values.reshape(-1, width)
+        return padded
+
+    def _floats(self, name: Column) -> Any:
+        column = self.columns[name]
+        if column.type not in (pa.string(), pa.large_string()):
+            return self._cast(column, name)
+        text = self.text(name)
+        gaps = self.is_marked(text, cells.GAPS)
+        text = pc.if_else(gaps, None, text) if gaps.any() else text
+        values = cells.to_numbers(text, self.options.decimal, self.options.thousands)
+        bad = values.is_null().to_numpy(zero_copy_only=False) & ~gaps
+        if bad.any():
+            spelled = cells.is_number(text[int(bad.argmax())].as_py())
+            advice = self._advice.get(name) or "check `columns` and `missing`"
+            advice = "set `decimal` or `thousands`" if spelled else advice
+            self.reject(bad, name, f"is not a number ({advice})")
+        return values
+
+    def _cast(self, column: Any, name: Column) -> Any:
+        if column.type in (pa.float32(), pa.float64()):
+            return column
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return column.cast(pa.float64(), safe=False)
+        raise InputError(
+            f"{self.place(0)}: column {name!r} holds {column.type}, not numbers: check `columns`"
+        )
+
+
+def _holds_vectors(column: Any) -> bool:
+    return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+
+
+def _width(column: Any) -> int:
+    if not _holds_vectors(column):
+        return 1
+    lengths = pc.mode(pc.list_value_length(column))
+    return max(1, int(lengths[0]["mode"].as_py())) if len(lengths) else 1
