@@ -141,6 +141,14 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("demo")) 
     run_demo(folder, print)
 
 
+@app.command("compile")
+def compile_command() -> None:
+    """Compile the kernels now, rather than on first use."""
+    from sparsedist.precompile import compile_kernels
+
+    compile_kernels(print)
+
+
 def main() -> None:
     try:
         app()

@@ -133,6 +133,8 @@ def _quality(fitted: peers.Fitted, form: str, held_out: np.ndarray) -> str:
     judge = mixture.GaussianMixture(len(fitted.weights), covariance_type=form)
     judge.weights_, judge.means_, covariances = (np.asarray(x, np.float64) for x in fitted[:3])
     if form == "full":
+        if np.linalg.eigvalsh(covariances).min() <= 0:
+            return "a covariance is singular"
         judge.precisions_cholesky_ = np.linalg.inv(np.linalg.cholesky(covariances)).mT
     else:
         judge.precisions_cholesky_ = covariances**-0.5

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pkgutil import resolve_name
@@ -12,6 +13,7 @@ from distributed import Client
 from distributed.deploy import Cluster as DaskCluster
 from distributed.deploy import LocalCluster
 
+from sparsedist.arrays import map_leaves
 from sparsedist.engine.cluster import local_cluster, started
 from sparsedist.errors import ClusterError, InputError
 from sparsedist.jobs.spec import Cluster
@@ -44,7 +46,11 @@ def connected(spec: Cluster) -> Iterator[Any]:
 
 
 def _start(spec: Cluster) -> Any:
-    options = spec.sizing() | spec.options
+    # A cluster that must have a name, as on Kubernetes, needs another one in each run.
+    run = uuid.uuid4().hex[:8]
+    options = spec.sizing() | map_leaves(
+        lambda value: value.replace("{run}", run) if isinstance(value, str) else value, spec.options
+    )
     cluster_class = _cluster_class(spec.cluster_class) if spec.cluster_class else LocalCluster
     try:
         inspect.signature(cluster_class).bind(**options)
