@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from benchmarks.dictionary import coding, learning, quality
+from benchmarks.dictionary import coding, learning, quality, scaling
 
 CASES = {
     "coding": coding.ormp,
     "coders": coding.other_coders,
     "learning-8": partial(learning.race, 8),
     "learning-16": partial(learning.race, 16),
-    "scaling": learning.scaling,
+    "learning-scale": scaling.learning,
+    "denoising-scale": scaling.denoising,
     "quality": quality.known_results,
 }

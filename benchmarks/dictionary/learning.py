@@ -1,7 +1,6 @@
 """Default learning against tuned `spams.trainDL`, judged by ORMP on patches that neither saw."""
 
 import tempfile
-import tracemalloc
 from functools import partial
 
 import sparsedist as sd
@@ -32,22 +31,6 @@ def race(side: int) -> None:
     show(
         f"Learning from {side}×{side} patches", [*timings, _timing("spams.trainDL", side, *theirs)]
     )
-
-
-def scaling() -> None:
-    timings = []
-    for count in 200_000, 2_000_000:
-        X = patches(8, count, 0)
-        seconds, atoms = best_of(2, partial(_learn, X, 8))
-        tracemalloc.start()
-        _learn(X, 8)
-        peak = tracemalloc.get_traced_memory()[1] / 2**20
-        tracemalloc.stop()
-        timing = _timing(f"{count:,} patches", 8, seconds, atoms)
-        timings.append(
-            timing._replace(quality=f"{timing.quality}, {peak:.0f} MiB beside the input")
-        )
-    show("Learning from ten times the rows", timings)
 
 
 def _learn(X: Matrix, side: int, **parameters: float) -> Array:

@@ -67,8 +67,9 @@ class Coding(NamedTuple):
         return codes.to_csr(len(atoms))
 
     def thinned(self, share: float) -> "Coding":
-        """The same coder with this share of its atoms."""
-        return self._replace(max_atoms=max(1, round(share * self.max_atoms)))
+        """The same coder with about this share of its atoms."""
+        max_atoms = max(1, round(share * self.max_atoms))
+        return self._replace(max_atoms=max_atoms, max_error=self.max_error / share**2)
 
     def price_of_an_atom(self, shape: tuple[int, ...]) -> float:
         """The squared error worth one more weight: under `max_error`, progress means fewer atoms.

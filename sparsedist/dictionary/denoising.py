@@ -2,12 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import dask
-import dask.array as da
 import numpy as np
+from scipy.fft import dct
 from scipy.special import chdtri
 from sklearn.exceptions import ConvergenceWarning
 
@@ -18,6 +17,7 @@ from sparsedist.dictionary.estimator import DictionaryLearning
 from sparsedist.dictionary.local import compute_here
 from sparsedist.dictionary.noise import noise_level
 from sparsedist.dictionary.patches import add_patches, cut_patches
+from sparsedist.dictionary.tiles import corners_of, sample_patches, tiled
 from sparsedist.engine import is_lazy
 from sparsedist.engine.inputs import as_array
 from sparsedist.errors import InputError
@@ -25,13 +25,12 @@ from sparsedist.parameters import NonNegative, Seed, check_parameters, draw_seed
 
 _SIDE = 8
 _MAX_CHANNELS = 16
-_TILE_SIDE = 256
-_MOST_TILES = 4096
-_SAMPLE_ENTRIES = 2**23
 _STRIP_PATCHES = 16384
 # A residual counts as noise unless pure noise exceeds it only this rarely.
 _FALSE_ALARMS = 0.12
 _ITERATIONS = 6
+# Noise this many times fainter than the image is left alone: the patches would overflow.
+_FAINTEST = 1e12
 # The noisy image is averaged in too, as if it were this many patches.
 _NOISY_WEIGHT = 0.5
 
@@ -42,7 +41,7 @@ class Denoised(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """In units of the noise level, so that none of the image's own can overflow float32."""
+    """How to denoise a tile, whose values are first divided by `sigma`."""
 
     atoms: Array
     side: int
@@ -79,14 +78,16 @@ def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) ->
     side = min(_SIDE, *planes.shape[:2]) if atoms is None else atoms.shape[1]
     if min(planes.shape[:2]) < max(2, side):
         raise InputError(f"an image of shape {image.shape} is smaller than a patch")
-    tiles = _tiled(planes, side)
+    tiles = tiled(planes, side)
     if sigma is None or atoms is None:
-        sample, unit = _sample(tiles, side, seed, dask.compute if lazy else compute_here)
-        sigma = noise_level(sample, planes.shape[2]) * unit if sigma is None else sigma
+        patches, unit, is_clipped = sample_patches(
+            tiles, side, seed, dask.compute if lazy else compute_here
+        )
+        sigma = noise_level(patches, is_clipped, planes.shape[2]) * unit if sigma is None else sigma
     if sigma == 0:
         return Denoised(image.copy(), 0.0)
     if atoms is None:
-        atoms = _learn(sample * np.float32(unit / sigma), side, seed)
+        atoms = _learn(patches * np.float32(min(unit / sigma, _FAINTEST)), side, seed)
     flat = atoms.reshape(len(atoms), -1).astype(np.float32)
     plan = _Plan(flat, side, _coding(flat.shape, side), float(sigma))
     depth = {0: side - 1, 1: side - 1, 2: 0}
@@ -124,7 +125,7 @@ def _patch_atoms(dictionary: Any, n_channels: int) -> Array:
     if len(shapes) > 1:
         raise InputError(f"the atoms could have shape {shapes[0]} or {shapes[1]}: reshape them")
     if shapes:
-        return _without_means(atoms.reshape(-1, *shapes[0]))
+        return _completed(_without_means(atoms.reshape(-1, *shapes[0])))
     raise InputError(
         f"atoms of shape {given.shape[1:]} are not square patches, "
         f"either grey or with the image's {n_channels} channel(s)"
@@ -139,70 +140,39 @@ def _without_means(atoms: Array) -> Array:
     return varied
 
 
+def _completed(atoms: Array) -> Array:
+    """The atoms, and the directions that they cannot reach: detail along those would be erased."""
+    flat, (side, _, depth) = unit_rows(atoms.reshape(len(atoms), -1)), atoms.shape[1:]
+    means = np.tile(np.eye(depth), side * side)
+    reach, directions = np.linalg.eigh(flat.T @ flat + means.T @ means)
+    return np.concatenate([atoms, directions.T[reach < 1e-3].reshape(-1, *atoms.shape[1:])])
+
+
 def _coding(shape: tuple[int, ...], side: int) -> Coding:
     freedom = shape[1] - shape[1] // side**2
     return Coding.of("ormp", None, float(chdtri(freedom, _FALSE_ALARMS)), shape)
 
 
-def _tiled(image: Matrix, side: int) -> Matrix:
-    """Checked tiles that depend on the image's shape alone, so its chunks change nothing."""
-    size = max(_TILE_SIDE, 2 * side, math.isqrt(math.prod(image.shape[:2]) // _MOST_TILES))
-    edges = (np.linspace(0, n, -(-n // size) + 1).astype(int) for n in image.shape[:2])
-    chunks = (*(tuple(np.diff(each).tolist()) for each in edges), -1)
-    tiles = image.rechunk(chunks) if is_lazy(image) else da.from_array(image, chunks, name=False)
-    return tiles.map_blocks(_checked, meta=np.empty((0, 0, 0), image.dtype))
-
-
-def _checked(tile: Array, block_info: Any = None) -> Array:
-    if (bad := np.ma.filled(~np.isfinite(tile), True)).any():
-        corner = [start for start, _ in block_info[0]["array-location"]]
-        row, column, _ = np.argwhere(bad)[0] + corner
-        raise InputError(f"the image has NaN, infinity or a gap at row {row}, column {column}")
-    return np.asarray(tile)
-
-
-def _sample(
-    tiles: Matrix, side: int, seed: int, compute: Callable[..., Any]
-) -> tuple[Array, float]:
-    """Random patches from every tile, and the unit in which they are given."""
-    count = -(-_SAMPLE_ENTRIES // (side * side * tiles.shape[2] * tiles.npartitions))
-    parts = compute(
-        *(
-            dask.delayed(_sample_tile)(tile, side, count, (seed, i))
-            for i, tile in enumerate(tiles.to_delayed().ravel())
-        ),
-    )
-    unit = max(own for _, own in parts) or 1.0
-    return np.concatenate([patches * np.float32(own / unit) for patches, own in parts]), unit
-
-
-def _sample_tile(tile: Array, side: int, count: int, seed: tuple[int, int]) -> tuple[Array, float]:
-    corners, values = _corners(tile, side), tile.astype(np.float64, order="C")
-    chosen = np.random.default_rng(seed).permutation(len(corners))[:count]
-    unit = float(np.ptp(values))
-    return cut_patches(values / (unit or 1), side, corners[np.sort(chosen)])[0], unit
-
-
-def _corners(tile: Array, side: int) -> Array:
-    grid = np.indices((tile.shape[0] - side + 1, tile.shape[1] - side + 1))
-    return grid.reshape(2, -1).T.copy()
+def _needs_atoms(patches: Array, coding: Coding) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", patches, patches) > coding.max_error)
 
 
 def _learn(patches: Array, side: int, seed: int) -> Array:
     """Atoms for patches whose noise has variance one, starting from cosines in grey."""
     n_channels = patches.shape[1] // side**2
     grey = _without_means(cosine_atoms(side).reshape(-1, side, side, 1))
-    # Colour varies more slowly than brightness, so it gets the smoothest cosines only.
-    smooth = grey[np.argsort(np.square(np.gradient(grey, axis=(1, 2))).sum((0, 2, 3, 4)))[:32]]
+    # Hue has less detail than brightness, so one basis is enough for each.
+    waves = dct(np.eye(side), norm="ortho", axis=0)
+    basis = np.kron(waves, waves)[1:].reshape(-1, side, side, 1)
     hues = np.linalg.qr(np.vander(np.linspace(-1, 1, n_channels), increasing=True))[0].T
-    atoms = np.concatenate([grey * hues[0], *(smooth * hue for hue in hues[1:])])
+    atoms = np.concatenate([grey * hues[0], *(basis * hue for hue in hues[1:])])
     atoms = atoms.reshape(len(atoms), -1)
-    max_error = _coding(atoms.shape, side).max_error
-    patches = patches[np.einsum("ij,ij->i", patches, patches) > max_error]
+    coding = _coding(atoms.shape, side)
+    patches = patches[_needs_atoms(patches, coding)]
     if len(patches) < 4 * len(atoms):
         return atoms
     model = DictionaryLearning(
-        max_error=max_error, dict_init=atoms, max_iter=_ITERATIONS, random_state=seed
+        max_error=coding.max_error, dict_init=atoms, max_iter=_ITERATIONS, random_state=seed
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -211,6 +181,8 @@ def _learn(patches: Array, side: int, seed: int) -> Array:
 
 def _denoise_tile(tile: Array, plan: _Plan) -> Array:
     values = tile.astype(np.float64, order="C") / plan.sigma
+    if not np.ptp(values) < _FAINTEST:
+        return tile
     if plan.atoms.shape[1] == plan.side**2:
         planes = np.split(values, tile.shape[2], axis=2)
         clean = np.concatenate([_average(plane.copy(), plan) for plane in planes], axis=2)
@@ -226,9 +198,12 @@ def _denoise_tile(tile: Array, plan: _Plan) -> Array:
 def _average(image: Array, plan: _Plan) -> Array:
     """Each pixel sums its patches in one order in any tile, so tiles meet without a seam."""
     sums, weights = _NOISY_WEIGHT * image, np.full(image.shape[:2], _NOISY_WEIGHT)
-    corners = _corners(image, plan.side)
+    corners = corners_of(image, plan.side)
     for strip in np.array_split(corners, -(-len(corners) // _STRIP_PATCHES)):
         patches, means = cut_patches(image, plan.side, strip)
-        codes = plan.coding.encode(patches, plan.atoms)
+        # Smooth patches need no atom, and in most photographs they are the majority.
+        is_busy = _needs_atoms(patches, plan.coding)
+        codes = plan.coding.encode(patches[is_busy], plan.atoms)
+        codes = codes._replace(indptr=codes.indptr[np.append(0, is_busy.cumsum())])
         add_patches(*read_only((codes, plan.atoms)), means, strip, sums, weights)
     return np.asarray(sums / weights[:, :, None])

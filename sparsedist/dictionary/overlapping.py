@@ -119,6 +119,8 @@ class OverlappingDictionaryLearning(DictionaryEstimator):
     def _rows_of(self, X: Any, *, reset: bool) -> Matrix:
         if reset:
             self.n_features_in_ = 1
+        elif self.components_.shape != self._shape():
+            raise InputError("n_components, block_size or overlap has changed since the fit")
         return as_rows(X, self.block_size)
 
     def _shape(self) -> tuple[int, int]:

@@ -4,8 +4,8 @@ A random batch touches every block. So one pass draws many batches' worth, into 
 round then has one task a lane, however many blocks the data set has.
 """
 
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import cycle, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,9 +46,9 @@ class Pool:
         self.rows, self._loop = rows, loop
         self._run, self._n_lanes = min(run, rows.bounds[1]), min(n_lanes, rows.n_blocks)
         runs = np.diff(rows.bounds) // self._run
-        held_out = min(_HELD_OUT_ROWS, _HELD_OUT_SHARE * rows.n_rows)
-        self.holds_out = rows.n_rows >= _FEWEST_ROWS_TO_HOLD_OUT
-        self._n_held_out = _spread(held_out // self._run * self.holds_out, runs)
+        held_out = min(_HELD_OUT_ROWS, _HELD_OUT_SHARE * rows.n_rows) // self._run
+        self.holds_out = rows.n_rows >= _FEWEST_ROWS_TO_HOLD_OUT and held_out > 0
+        self._n_held_out = _spread(held_out * self.holds_out, runs)
         affordable = max(2 * batch_size, _POOL_BYTES * rows.n_rows // rows.n_bytes)
         size = min(_POOL_BATCHES * batch_size, affordable)
         self._n_training = _spread(max(1, size // self._run), runs - self._n_held_out)
@@ -76,7 +76,7 @@ class Pool:
             edges = np.linspace(0, len(parts), self._n_lanes + 1).astype(int).tolist()
             joined = [graph.call(_join, parts[start:stop]) for start, stop in pairwise(edges)]
             peaks, lanes = graph.run([graph.call(_peak, lane) for lane in joined], joined)
-            self._lanes, self.peak = {draw: lanes}, max(peaks)
+            self._lanes, self.peak = {draw: _dealt(lanes, self.rows.workers.client)}, max(peaks)
         return self._lanes[draw]
 
     def seed(self, *labels: str | int) -> int:
@@ -97,10 +97,20 @@ class Pool:
         return np.concatenate(graph.run(fetch=parts)[0])
 
 
+def _dealt(lanes: list[Held], client: Any) -> list[Held]:
+    """The lanes, one to each worker in turn. Dask would not move them for tasks so short."""
+    if client is None or not (addresses := sorted(client.nthreads())):
+        return lanes
+    return [
+        client.submit(_join, [lane], workers=[address], allow_other_workers=True, pure=False)
+        for lane, address in zip(lanes, cycle(addresses))
+    ]
+
+
 def _spread(count: float, available: Array) -> Array:
     """Up to `count`, shared among the blocks in proportion to what each has."""
     running = np.cumsum(available) * int(min(count, available.sum())) // available.sum()
-    return np.diff(running, prepend=0)
+    return np.asarray(np.diff(running, prepend=0))
 
 
 def _draw(

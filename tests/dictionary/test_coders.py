@@ -139,6 +139,17 @@ def test_zero_signals_and_repeated_zero_or_long_atoms(coder):
     assert oracles.snr(X, codes @ untidy) > 4
 
 
+@pytest.mark.parametrize("coder", ["omp", "ormp", "partial_search", "basis_pursuit"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_error_out_of_reach_does_not_blow_up_the_weights(coder, dtype):
+    """Smooth atoms span part of the space, and are nearly dependent in many ways."""
+    rng = np.random.default_rng(0)
+    bumps = np.exp(-(((np.arange(96) - rng.uniform(0, 96, (300, 1))) / 6) ** 2))
+    X = rng.normal(size=(100, 300)) @ bumps + rng.normal(size=(100, 96))
+    codes = sparse_encode(X.astype(dtype), bumps, coder=coder, max_error=1.0, n_branches=2)
+    assert errors(X, codes, bumps).max() < 1.5 * 96
+
+
 @given(
     st.sampled_from(CODERS),
     st.integers(1, 9),

@@ -19,7 +19,7 @@ CONSTRAINTS = [
 
 
 def violations(atoms):
-    """Linear in the (10, 8) atoms, and zero just when they meet `CONSTRAINTS` with atom 0 at zero."""
+    """Linear in the atoms, and zero just when they meet `CONSTRAINTS` with atom 0 at zero."""
     return np.concatenate(
         [
             atoms[0],

@@ -6,7 +6,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from sparsedist import denoise, sparse_encode
-from sparsedist.dictionary import denoising
+from sparsedist.dictionary import denoising, tiles
 from sparsedist.dictionary.atoms import cosine_atoms
 from sparsedist.errors import InputError
 from tests.support import no_compute, on
@@ -58,11 +58,18 @@ def test_a_pixel_is_the_weighted_mean_of_its_patches():
 def test_tiles_leave_no_seams(image, monkeypatch, cluster):
     spoilt, options = noisy(image), {"sigma": 20, "dictionary": cosine_atoms(8)}
     whole = denoise(spoilt, **options)
-    monkeypatch.setattr(denoising, "_TILE_SIDE", 60)
+    monkeypatch.setattr(tiles, "_TILE_SIDE", 60)
     with no_compute():
         tiled = denoise(da.from_array(spoilt, chunks=37), **options)
     with on(cluster):
         np.testing.assert_array_equal(tiled.compute(), whole)
+
+
+def test_a_dictionary_that_lacks_detail_does_not_erase_it():
+    spoilt = noisy(GREY, 4)
+    assert psnr(denoise(spoilt, sigma=4, dictionary=cosine_atoms(8)[:20]), GREY) > psnr(
+        spoilt, GREY
+    )
 
 
 def test_a_zarr_image_gives_the_result_of_one_in_memory(tmp_path):

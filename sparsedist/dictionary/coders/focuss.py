@@ -5,9 +5,8 @@ import numpy as np
 from sparsedist.arrays import Array
 from sparsedist.dictionary.atoms import unit_rows
 
-_ITERATIONS = 16
-# Minimises Σ|w|^p.
-_POWER = 0.5
+# Each iteration lowers Σ|w|^p. The first ones are convex, to steer clear of poor local minima.
+_POWERS = (1.0,) * 8 + (0.5,) * 8
 # Against unit signals and atoms. It keeps the systems regular as the weights die out.
 _RIDGE = 1e-8
 _BATCH_BYTES = 4 * 2**20
@@ -24,9 +23,9 @@ def focuss(X: Array, atoms: Array) -> Array:
     batch = max(1, _BATCH_BYTES // atoms.nbytes)
     for start in range(0, len(X), batch):
         rows = slice(start, start + batch)
-        for _ in range(_ITERATIONS):
+        for power in _POWERS:
             # The floor keeps subnormal numbers, which are slow, out of the products.
-            scaled = atoms.T * np.maximum(np.abs(weights[rows, None]), 1e-20) ** (2 - _POWER)
+            scaled = atoms.T * np.maximum(np.abs(weights[rows, None]), 1e-20) ** (2 - power)
             dual = np.linalg.solve(scaled @ atoms + ridge, signals[rows, :, None])
             weights[rows] = (dual.transpose(0, 2, 1) @ scaled)[:, 0]
     return weights

@@ -8,10 +8,12 @@ from sparsedist.dictionary.coders.paths import (
     begin,
     choose,
     finish,
+    is_stable,
     is_useful,
     keep_best,
     new_paths,
     orthogonalise,
+    pass_over,
     winner,
 )
 from sparsedist.dictionary.coders.problem import (
@@ -67,11 +69,15 @@ def _pursue(problem: Problem, tile: Tile, codes: Codes, paths: Paths, by_gain: b
                 going = False
                 for path in range(group):
                     atom, upcoming[path] = upcoming[path], -1
-                    if atom >= 0 and is_useful(problem, paths, path, atom):
+                    while atom >= 0 and is_useful(problem, paths, path, atom):
+                        if not is_stable(problem, paths, path, atom):
+                            atom = pass_over(problem, paths, path, atom, by_gain)
+                            continue
                         choose(paths, path, atom)
                         if step + 1 < budgets[first + path] and paths.error[path] > targets[path]:
                             upcoming[path] = orthogonalise(problem, paths, path, by_gain)
                             going = True
+                        break
                 if not going:
                     break
             for path in range(group):
@@ -114,7 +120,7 @@ def _follow(problem: Problem, tile: Tile, codes: Codes, paths: Paths, order: Arr
             for atom in order[start + i]:
                 if paths.size[0] == budget or paths.error[0] <= target:
                     break
-                if is_useful(problem, paths, 0, atom):
+                if is_useful(problem, paths, 0, atom) and is_stable(problem, paths, 0, atom):
                     choose(paths, 0, atom)
                     orthogonalise(problem, paths, 0, False)
             finish(problem, paths, 0, codes, start + i, tile.norms[i])

@@ -37,6 +37,7 @@ class Paths(NamedTuple):
     # (paths, s, s): the Cholesky factor of the chosen atoms' Gram matrix, its diagonal inverted
     factor: Array
     projections: Array  # (paths, s): ⟨q_j, signal⟩
+    growth: Array  # (paths, s): see `_growth`
     support: Array  # (paths, s)
     size: Array  # (paths,)
     error: Array  # (paths,)
@@ -47,8 +48,8 @@ class Paths(NamedTuple):
 
 def new_paths(problem: Problem, count: int) -> Paths:
     width, depth, dtype = len(problem.gram), problem.max_atoms, problem.X.dtype
-    shapes = (width,), (width,), (depth, width), (depth, depth), (depth,)
-    correlations, lengths, basis, factor, projections = (
+    shapes = (width,), (width,), (depth, width), (depth, depth), (depth,), (depth,)
+    correlations, lengths, basis, factor, projections, growth = (
         aligned_zeros((count, *shape), dtype) for shape in shapes
     )
     return Paths(
@@ -57,6 +58,7 @@ def new_paths(problem: Problem, count: int) -> Paths:
         basis,
         factor,
         projections,
+        growth,
         support=np.zeros((count, depth), np.int32),
         size=np.zeros(count, np.int64),
         error=np.zeros(count),
@@ -85,6 +87,24 @@ def is_useful(problem: Problem, paths: Paths, path: int, atom: int) -> bool:
 
 
 @inline
+def is_stable(problem: Problem, paths: Paths, path: int, atom: int) -> bool:
+    """Whether the atom's length stands clear of the rounding errors that the path has amplified."""
+    return bool(paths.lengths[path, atom] > problem.least_length * _growth(paths, path, atom) ** 2)
+
+
+@inline
+def _growth(paths: Paths, path: int, atom: int) -> float:
+    """One more step of solving L·g = (±1, …, ±1), with each sign chosen to make g large.
+
+    So g follows the size of L⁻¹, which a run of atoms can inflate though none is short by itself.
+    """
+    carried = paths.growth[path, 0] * np.float32(0)
+    for j in range(paths.size[path]):
+        carried -= paths.basis[path, j, atom] * paths.growth[path, j]
+    return float(carried + np.copysign(np.float32(1), carried))
+
+
+@inline
 def choose(paths: Paths, path: int, atom: int) -> None:
     """Add `atom` to the path. `orthogonalise` must follow before another is chosen."""
     step = paths.size[path]
@@ -93,6 +113,7 @@ def choose(paths: Paths, path: int, atom: int) -> None:
     paths.factor[path, step, step] = np.float32(1) / np.sqrt(paths.lengths[path, atom])
     projection = paths.correlations[path, atom] * paths.factor[path, step, step]
     paths.projections[path, step], paths.support[path, step] = projection, atom
+    paths.growth[path, step] = _growth(paths, path, atom) * paths.factor[path, step, step]
     paths.error[path] -= projection * projection
     paths.lengths[path, atom] = 0
     paths.size[path] = step + 1
@@ -115,10 +136,27 @@ def orthogonalise(problem: Problem, paths: Paths, path: int, by_gain: bool) -> i
         store(paths.basis, (path, step, k), direction)
         store(paths.correlations, (path, k), correlation)
         store(paths.lengths, (path, k), length)
-        score = correlation * correlation
-        score = where(length > problem.least_length, score / length if by_gain else score, 0)
-        best, where_best = keep_best(paths, k, score, best, where_best)
+        scores = score(problem, correlation, length, by_gain)
+        best, where_best = keep_best(paths, k, scores, best, where_best)
     return winner(best, where_best)
+
+
+@inline
+def pass_over(problem: Problem, paths: Paths, path: int, atom: int, by_gain: bool) -> int:
+    """Rule out `atom` on this path, and return the next best."""
+    paths.lengths[path, atom] = 0
+    best = where_best = splat_wide(paths.basis, 0)
+    for k in range(0, len(paths.positions), wide_lanes(paths.basis)):
+        correlation = load_wide(paths.correlations, (path, k))
+        scores = score(problem, correlation, load_wide(paths.lengths, (path, k)), by_gain)
+        best, where_best = keep_best(paths, k, scores, best, where_best)
+    return winner(best, where_best)
+
+
+@inline
+def score(problem: Problem, correlation: Vector, length: Vector, by_gain: bool) -> Vector:
+    squared = correlation * correlation
+    return where(length > problem.least_length, squared / length if by_gain else squared, 0)
 
 
 @inline
@@ -140,10 +178,10 @@ def back_substitute(factor: Array, values: Array, size: int) -> None:
 
 @inline
 def keep_best(
-    paths: Paths, k: int, score: Vector, best: Vector, where_best: Vector
+    paths: Paths, k: int, scores: Vector, best: Vector, where_best: Vector
 ) -> tuple[Vector, Vector]:
     """Each lane's best score so far and its atom, given the scores of the atoms from `k` on."""
-    return maximum(score, best), where(score > best, load_wide(paths.positions, k), where_best)
+    return maximum(scores, best), where(scores > best, load_wide(paths.positions, k), where_best)
 
 
 @inline

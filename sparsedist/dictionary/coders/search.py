@@ -8,15 +8,17 @@ from sparsedist.dictionary.coders.paths import (
     begin,
     choose,
     finish,
+    is_stable,
     is_useful,
     keep_best,
     new_paths,
     orthogonalise,
+    score,
     winner,
 )
 from sparsedist.dictionary.coders.problem import TILE, Codes, Problem, Tile, correlate, error_target
 from sparsedist.kernels.jit import inline, kernel
-from sparsedist.kernels.simd import aligned_zeros, load_wide, splat_wide, store, where, wide_lanes
+from sparsedist.kernels.simd import aligned_zeros, load_wide, splat_wide, store, wide_lanes
 
 
 def partial_search(problem: Problem, tile: Tile, codes: Codes, n_branches: int) -> None:
@@ -71,8 +73,7 @@ def _branch(
         for k in range(0, gains.shape[1], wide_lanes(gains)):
             length = load_wide(paths.lengths, (parents + b, k))
             correlation = load_wide(paths.correlations, (parents + b, k))
-            gain = where(length > problem.least_length, correlation * correlation / length, 0)
-            store(gains, (b, k), gain)
+            store(gains, (b, k), score(problem, correlation, length, True))
         offers[b] = _best_offer(paths, gains, b)
         if not is_useful(problem, paths, parents + b, offers[b]):
             # This support is exact already; longer ones cannot beat it.
@@ -88,7 +89,7 @@ def _branch(
         identity, is_new = identities[parents + b] + labels[offers[b]], True
         for child in range(children, children + count):
             is_new &= identities[child] != identity
-        if is_new:
+        if is_new and is_stable(problem, paths, parents + b, offers[b]):
             _copy(paths, parents + b, children + count)
             choose(paths, children + count, offers[b])
             identities[children + count] = identity
@@ -117,6 +118,7 @@ def _copy(paths: Paths, source: int, target: int) -> None:
     for j in range(size):
         paths.support[target, j] = paths.support[source, j]
         paths.projections[target, j] = paths.projections[source, j]
+        paths.growth[target, j] = paths.growth[source, j]
         for i in range(j + 1):
             paths.factor[target, j, i] = paths.factor[source, j, i]
     paths.size[target], paths.error[target] = size, paths.error[source]

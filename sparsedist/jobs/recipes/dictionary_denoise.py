@@ -32,7 +32,7 @@ class Denoise(Action):
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
         if trained is not None and len(trained.models) > 1:
             raise InputError("denoise needs a dictionary of patches, not a chain of models")
-        settings = self.sigma, trained and trained.model.components_, self.random_state
+        settings = self.sigma, trained.model.components_ if trained else None, self.random_state
         if VersionedStore.kind_at(source.url):
             raise InputError(
                 f"{places.redact(source.url)} is an ingested data set, not an image: "
