@@ -22,7 +22,7 @@ _SOUND = 0
 _u64 = np.uint64
 _ONE = _u64(1)
 _NEWLINE, _SPACE, _HASH, _COLON, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n #:+-.0e"
-_QID = tuple(b"qid:")
+_QID = np.array(list(b"qid:"), np.uint8)
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -88,7 +88,8 @@ def _number(text: Array, at: Any) -> tuple[float, Any]:
     at += _u64(text[at] == _MINUS or text[at] == _PLUS)
     mantissa, power, n_digits, in_fraction = 0, 0, 0, False
     while True:
-        if (digit := _digit(text, at)) < 10:
+        digit = _digit(text, at)
+        if digit < 10:
             if mantissa < 10**17:
                 mantissa, power = mantissa * 10 + np.int64(digit), power - in_fraction
             else:
@@ -107,14 +108,14 @@ def _number(text: Array, at: Any) -> tuple[float, Any]:
         n_digits *= at > start
     if n_digits == 0 or not _ends_token(text[at]):
         return np.nan, at
-    scale = _POWERS[min(abs(power), 308)]
+    scale = _POWERS[abs(power)] if abs(power) < len(_POWERS) else np.inf
     return sign * (mantissa / scale if power < 0 else mantissa * scale), at
 
 
 @inline
 def _is_qid(text: Array, at: Any) -> bool:
-    for letter in _QID:
-        if text[at] != letter:
+    for letter in range(len(_QID)):
+        if text[at] != _QID[letter]:
             return False
         at += _ONE
     return True
@@ -154,7 +155,7 @@ def _ascends(indices: Array, start: int, stop: int) -> bool:
 def _shell_sort(data: Array, indices: Array, start: int, stop: int) -> None:
     gap = stop - start
     while gap > 1:
-        gap = max(1, gap * 2 // 5 | 1) if gap > 16 else 1
+        gap = gap * 2 // 5 | 1 if gap > 16 else 1
         for at in range(start + gap, stop):
             value, index, to = data[at], indices[at], at
             while to - gap >= start and indices[to - gap] > index:
