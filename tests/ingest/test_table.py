@@ -62,7 +62,7 @@ def test_a_later_version_keeps_the_column_order(ingest, save, tmp_path):
     [
         ("0,1\n0.5,1.5\n2.5,3.5\n", "header or a row"),
         ("a,a\n1,2\n", "2 columns named 'a'"),
-        ("a,b\nr1,1,2\nr2,3,4\n", "line 2: expected 2 fields and found 3"),
+        ("a,b\nr1,1,2\nr2,3,4\n", "line 1: expected 3 fields and found 2"),
         (npy(np.array([{}])), "holds object"),
         (npy(np.ones((9, 2)))[:-1], "cut short"),
         (pd.DataFrame({"v": [[1, 2], [3, 4], [5]]}).to_parquet(), "row 3: .* vector of 2"),
