@@ -22,12 +22,13 @@ def _ours(X: np.ndarray, judge: Judge, method: str, repeats: int) -> tuple[Timin
     return Timing(f"sparsedist, {method}", seconds, f"recall {judge.recall(lists):.4f}"), lists
 
 
-def _against_peers(title: str, X: np.ndarray, descent_width: int) -> None:
+def _against_peers(title: str, X: np.ndarray, width: int = K + 1) -> int:
     from benchmarks.embedding import peer_faiss, peer_pynndescent
 
-    judge, repeats = Judge(X), 3 if len(X) <= 100_000 else 1
+    judge, repeats = Judge(X, 1500), 3 if len(X) <= 100_000 else 1
     ours, lists = _ours(X, judge, "approximate", repeats)
-    peers = [peer_faiss.inverted(X, judge), peer_pynndescent.descent(X, judge, descent_width)]
+    descent, width = peer_pynndescent.descent(X, judge, width)
+    peers = [peer_faiss.inverted(X, judge), descent]
     show(f"Graph: {title}, {len(X):,} × {X.shape[1]}", [ours, *peers])
 
     model = sd.NPE(_COMPONENTS, n_neighbors=K, neighbors="approximate", random_state=0).fit(
@@ -41,18 +42,16 @@ def _against_peers(title: str, X: np.ndarray, descent_width: int) -> None:
         Timing(f"{best.contender} + scikit-learn's weights", both, best.quality),
     ]
     show(f"Whole fit: {title}, {len(X):,} × {X.shape[1]}", fits)
+    return width
 
 
 def approximate() -> None:
-    _against_peers("patches", patches(100_000, 8), 13)
-    _against_peers("patches", patches(100_000, 64), 13)
-    _against_peers("patches less their means", patches(100_000, 64, centred=True), 13)
-    _against_peers("sentence embeddings", sentences.embeddings(), 13)
-
-
-def million() -> None:
-    _against_peers("patches", patches(1_000_000, 8), 13)
-    _against_peers("patches", patches(1_000_000, 64), 13)
+    _against_peers("sentence embeddings", sentences.embeddings())
+    _against_peers("patches less their means", patches(100_000, 64, centred=True))
+    for n_features in 8, 64:
+        # More rows never need shorter lists, so pynndescent's tuning carries over.
+        width = _against_peers("patches", patches(100_000, n_features))
+        _against_peers("patches", patches(1_000_000, n_features), width)
 
 
 def exact() -> None:
@@ -91,7 +90,7 @@ def scaling() -> None:
 
 def shortcuts() -> None:
     """How far each shortcut's directions are above the least objective on the exact graph."""
-    X = patches(200_000, 64)
+    X = patches(100_000, 64)
     full = sd.NPE(64, neighbors="exact").fit(X)
     covariance, dual = np.cov(X.T, bias=True), np.linalg.inv(full.components_.astype(float))
     residual = dual * (full.eigenvalues_ * full.transform(X).var(axis=0, dtype=float)) @ dual.T

@@ -3,11 +3,11 @@
 import numpy as np
 from pynndescent import NNDescent
 
-from benchmarks.embedding.quality import TARGET, Judge, K
+from benchmarks.embedding.quality import TARGET, Judge
 from benchmarks.harness import CORES, Timing, best_of
 
 
-def descent(X: np.ndarray, judge: Judge, width: int = K + 1) -> Timing:
+def descent(X: np.ndarray, judge: Judge, width: int) -> tuple[Timing, int]:
     """Lists grow from `width` until the recall is met; only the last attempt counts."""
 
     def build(X: np.ndarray) -> np.ndarray:
@@ -18,5 +18,7 @@ def descent(X: np.ndarray, judge: Judge, width: int = K + 1) -> Timing:
     while True:
         seconds, lists = best_of(1, lambda: build(X))
         if (recall := judge.recall(lists)) >= TARGET:
-            return Timing(f"pynndescent, {width} neighbours", seconds, f"recall {recall:.4f}")
-        width += 1 + width // 8
+            return Timing(
+                f"pynndescent, {width} neighbours", seconds, f"recall {recall:.4f}"
+            ), width
+        width += 1 + width // 6

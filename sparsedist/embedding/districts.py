@@ -10,6 +10,9 @@ from sparsedist.embedding.centres import even_centres
 from sparsedist.embedding.points import Points, Source, runs, select, stack
 from sparsedist.kernels.kmeans import nearest_centre
 
+_ROOTS_A_DISTRICT = 28
+# A district should fit in a part several times over.
+_DISTRICT_BYTES = 20 * 2**20
 _SAMPLES_A_DISTRICT = 64
 _CHUNK_ROWS = 2048
 # Rounding may put a point this far, relative to the centres' separation, over a border.
@@ -40,8 +43,10 @@ class Visits(NamedTuple):
 
 
 def plan_districts(source: Source, rng: np.random.Generator) -> Districts:
-    """Districts of about 8√n points, so that both levels of the index grow as √n."""
-    count = math.ceil(source.n_points / max(4096, 8 * math.sqrt(source.n_points)))
+    """Districts of a few times √n points, so that both levels of the index grow as √n."""
+    fitting = _DISTRICT_BYTES * source.rows.n_rows / source.rows.n_bytes
+    size = min(_ROOTS_A_DISTRICT * math.sqrt(source.n_points), fitting)
+    count = math.ceil(source.n_points / max(4096, size))
     centres = [np.zeros((1, source.rows.n_features), source.rows.dtype)] * source.n_classes
     if count > 1:
         sample = source.sample(count * _SAMPLES_A_DISTRICT, rng)
@@ -77,14 +82,15 @@ def border_gaps(X: Array, home: int, targets: Array, districts: Districts) -> Ar
     # Centring X would double the cost, so allow for the rounding of its products instead.
     rounding = 4 * np.finfo(X.dtype).eps * np.linalg.norm(centre) + ROUNDING * separations
     gaps: Array = towards @ X.T
-    return np.subtract(separations / 2 + (towards @ centre)[:, None] - rounding, gaps, out=gaps)
+    np.subtract(separations / 2 + (towards @ centre)[:, None] - rounding, gaps, out=gaps)
+    return gaps
 
 
 def route(
     queries: Queries, reaches: Array, targets: Array, districts: Districts, *, skip_home: bool
 ) -> Visits:
     """The visits, sorted by district, to those of `targets` within each query's reach."""
-    visits = [Visits(*np.empty((2, 0), np.int64), np.empty(0, queries.X.dtype))]
+    visits = [Visits(targets[:0], targets[:0], np.empty(0, queries.X.dtype))]
     classes = districts.classes[targets]
     for home, rows in runs(queries.homes):
         peers = targets[(classes == districts.classes[home]) & ~(skip_home & (targets == home))]

@@ -126,15 +126,15 @@ def find_neighbors(
 
 def _tour_all(plan: Plan, space: Space) -> tuple[int, list[Held]]:
     """The audit's hits, and each part's lists by id."""
-    index, hits = plan.index, 0
+    layout, hits = plan.layout, 0
     by_id: list[Held] = []
-    while homes := next_wave(index, len(by_id)):
-        graph = Graph(index.workers)
-        toured = tour(graph, index, homes, plan.search)
-        pairs = [(index.parts[home], toured[home]) for home in homes]
+    while homes := next_wave(layout, len(by_id)):
+        graph = Graph(layout.workers)
+        toured = tour(graph, layout, homes, plan.search)
+        pairs = [(layout.parts[home], toured[home]) for home in homes]
         counts, held = graph.run(
             [graph.call(count_hits, *pair, plan.audit) for pair in pairs if plan.audit],
-            [graph.call(_by_id, *pair, space, int(index.bounds[-1])) for pair in pairs],
+            [graph.call(_by_id, *pair, space, int(layout.bounds[-1])) for pair in pairs],
         )
         hits, by_id = hits + sum(counts), by_id + held
     return hits, by_id

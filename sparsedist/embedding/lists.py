@@ -18,9 +18,9 @@ NO_KEY = np.iinfo(np.int64).max
 
 
 class Wanted(NamedTuple):
-    """The `count` nearest points, or else all within a squared distance of `ball`."""
+    """The `k` nearest points, or else all within a squared distance of `ball`."""
 
-    count: int | None
+    k: int | None
     ball: float = np.inf
 
 
@@ -52,8 +52,8 @@ def from_table(squared: Array, keys: Array) -> Csr:
 def bounds_of(lists: Csr, wanted: Wanted) -> Array:
     """For each row, the squared distance beyond which no point can join its list."""
     bounds = np.full(lists.shape[0], wanted.ball, lists.dtype)
-    if wanted.count is not None:
-        full = np.diff(lists.indptr) == wanted.count
+    if wanted.k is not None:
+        full = np.diff(lists.indptr) == wanted.k
         bounds[full] = lists.data[lists.indptr[1:][full] - 1]
     return bounds
 
@@ -65,7 +65,7 @@ def merge(lists: Csr, others: Csr, rows: Array, wanted: Wanted) -> Csr:
     counts = np.diff(lists.indptr)
     counts[rows] += np.diff(others.indptr)
     indptr = np.zeros_like(lists.indptr)
-    np.cumsum(counts.clip(max=wanted.count or MAX_ROWS), out=indptr[1:])
+    np.cumsum(counts.clip(max=wanted.k or MAX_ROWS), out=indptr[1:])
     merged = Csr(np.empty(indptr[-1], lists.dtype), np.empty(indptr[-1], np.int64), indptr, 0)
     _merge(*read_only((lists, others, rows)), merged)
     return merged

@@ -37,7 +37,7 @@ class Atlas(NamedTuple):
         return np.flatnonzero(self.holds[part])
 
 
-class Index(NamedTuple):
+class Layout(NamedTuple):
     """The driver's view of the parts, which stay with the workers."""
 
     workers: Workers
@@ -47,7 +47,7 @@ class Index(NamedTuple):
     n_bytes: int
 
 
-def build_index(source: Source, part_rows: int | None, rng: np.random.Generator) -> Index:
+def lay_out(source: Source, part_rows: int | None, rng: np.random.Generator) -> Layout:
     rows, districts = source.rows, plan_districts(source, rng)
     graph = rows.graph()
     shared = graph.value(districts)
@@ -63,11 +63,11 @@ def build_index(source: Source, part_rows: int | None, rng: np.random.Generator)
     sent = [(destinations == part) & (counts > 0) for part in range(len(bounds) - 1)]
     parts = _assemble(rows.workers, _cut(source, homes, sent), bounds, rng)
     atlas = Atlas(districts, np.array([each.any(axis=0) for each in sent]))
-    return Index(rows.workers, atlas, parts, bounds, rows.n_bytes)
+    return Layout(rows.workers, atlas, parts, bounds, rows.n_bytes)
 
 
 def make_part(pieces: list[Points], start: int, seed: int) -> Part:
-    """Index points whose `classes` are their districts, and number them from position `start`."""
+    """Layout points whose `classes` are their districts, and number them from position `start`."""
     rng, cells = np.random.default_rng(seed), {}
     sizes = np.bincount(np.concatenate([piece.classes for piece in pieces]))
     homes = np.repeat(np.arange(len(sizes)), sizes)
@@ -104,7 +104,7 @@ def _cut(source: Source, homes: list[Held], sent: list[Array]) -> list[list[Held
 def _assemble(
     workers: Workers, pieces: list[list[Held]], bounds: Array, rng: np.random.Generator
 ) -> list[Held]:
-    """Make the parts a few at a time, and let go of their pieces, so that no point is held twice."""
+    """Make the parts a few at a time, and let go of their pieces, so as not to hold all twice."""
     parts: list[Held] = []
     while pieces:
         graph = Graph(workers)
@@ -130,7 +130,8 @@ def _pack(counts: Array, n_parts: int) -> Array:
     totals, size = counts.sum(axis=0), counts.sum() / n_parts
     within = np.where(totals > size, np.cumsum(counts, axis=0) - counts / 2, totals / 2)
     parts = ((np.cumsum(totals) - totals + within) // size).astype(np.int64)
-    return np.searchsorted(np.unique(parts[counts > 0]), parts)
+    renumbered: Array = np.searchsorted(np.unique(parts[counts > 0]), parts)
+    return renumbered
 
 
 def _tally(homes: Array, n_districts: int) -> Array:

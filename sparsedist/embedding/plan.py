@@ -1,4 +1,4 @@
-"""From a user's parameters to an index and a search, refusing what would not end well."""
+"""From a user's parameters to a layout and a search, refusing what would not end well."""
 
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
@@ -7,7 +7,7 @@ from pydantic import Field
 from sklearn.metrics.pairwise import euclidean_distances
 
 from sparsedist.embedding.lists import MAX_NEIGHBORS, MAX_ROWS, Wanted
-from sparsedist.embedding.parts import Index, build_index
+from sparsedist.embedding.parts import Layout, lay_out
 from sparsedist.embedding.points import Source
 from sparsedist.embedding.recall import Audit, calibrate
 from sparsedist.embedding.search import Search
@@ -26,7 +26,7 @@ _EDGE_BYTES = 48  # with the copies that merging and sorting make
 
 
 class Plan(NamedTuple):
-    index: Index
+    layout: Layout
     search: Search
     audit: Audit | None
 
@@ -68,8 +68,8 @@ def plan_search(
     part_rows: int | None,
     rng: np.random.Generator,
 ) -> Plan:
-    index = build_index(source, part_rows, rng)
+    layout = lay_out(source, part_rows, rng)
     cheap = source.n_points <= _EXACT_ROWS or source.rows.n_features <= _EXACT_FEATURES
     if method == "exact" or (method == "auto" and cheap):
-        return Plan(index, Search(wanted), None)
-    return Plan(index, *calibrate(index, wanted, target_recall, rng))
+        return Plan(layout, Search(wanted), None)
+    return Plan(layout, *calibrate(layout, wanted, target_recall, rng))

@@ -59,7 +59,7 @@ class Source:
     @classmethod
     def of(cls, rows: Rows, metric: Metric, *, supervised: bool = False) -> "Source":
         labels = rows.sum(_labels, combine=_union) if supervised else None
-        exponent = math.frexp(rows.sum(_magnitude, combine=max))[1] if metric == "euclidean" else 0
+        exponent = math.frexp(max(rows.collect(_magnitude)))[1] if metric == "euclidean" else 0
         exponent = exponent if abs(exponent) > _SAFE_EXPONENT else 0
         return cls(rows, Space(metric, exponent, labels), rows.n_rows)
 
@@ -134,9 +134,9 @@ def _unit_rows(X: Array, start: int) -> Array:
     if not largest.all():
         row = start + int(largest.argmin())
         raise InputError(f"row {row} of X is all zeros, so it has no cosine distance to any other")
-    X = X / largest
-    X /= np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
-    return X
+    unit: Array = X / largest
+    unit /= np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
+    return unit
 
 
 def _magnitude(block: Block, _: None) -> float:

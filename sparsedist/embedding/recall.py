@@ -14,7 +14,7 @@ from sparsedist.embedding.lists import (
     positions_of,
     row_of_each,
 )
-from sparsedist.embedding.parts import Index, Part
+from sparsedist.embedding.parts import Layout, Part
 from sparsedist.embedding.points import runs, select, stack
 from sparsedist.embedding.search import Search, search_everywhere, search_home
 from sparsedist.engine import Graph
@@ -36,22 +36,22 @@ class _Sample(NamedTuple):
 
 
 def calibrate(
-    index: Index, wanted: Wanted, target: float, rng: np.random.Generator
+    layout: Layout, wanted: Wanted, target: float, rng: np.random.Generator
 ) -> tuple[Search, Audit]:
     """The search that finds a share `target` of true neighbours, and a sample to check it on.
 
     A true neighbour is found if the reach exceeds its cell's gap over the query's final bound. So
     one exact search of a sample gives the recall at every reach, and no trials are needed.
     """
-    n_points = int(index.bounds[-1])
+    n_points = int(layout.bounds[-1])
     positions = np.sort(rng.choice(n_points, min(_SAMPLE_ROWS, n_points), replace=False))
-    graph, exact = Graph(index.workers), Search(wanted)
-    districts = graph.value(index.atlas.districts)
-    drawn = [graph.call(_draw, part, positions, exact) for part in index.parts]
+    graph, exact = Graph(layout.workers), Search(wanted)
+    districts = graph.value(layout.atlas.districts)
+    drawn = [graph.call(_draw, part, positions, exact) for part in layout.parts]
     sample = graph.call(_join, drawn)
-    found = [graph.call(_search, part, sample, districts, exact) for part in index.parts]
+    found = [graph.call(_search, part, sample, districts, exact) for part in layout.parts]
     truth = graph.call(merge_all, found, wanted)
-    gaps = [graph.call(_gaps_to, part, sample, truth, districts) for part in index.parts]
+    gaps = [graph.call(_gaps_to, part, sample, truth, districts) for part in layout.parts]
     lists, needed = graph.run(fetch=[truth, graph.combine(gaps)])[0]
 
     rows, radii = row_of_each(lists), np.sqrt(bounds_of(lists, wanted))

@@ -25,12 +25,12 @@ class Residuals(NamedTuple):
 
 def sum_residuals(plan: Plan, basis: Array | None, loop: FitLoop) -> Residuals:
     """Parts are added one by one, so the sum does not depend on how many go into a step."""
-    n_parts = len(plan.index.parts)
+    n_parts = len(plan.layout.parts)
 
     def step(so_far: Residuals, _: int) -> Step[Residuals]:
-        graph = Graph(plan.index.workers)
+        graph = Graph(plan.layout.workers)
         axes = graph.value(basis)
-        toured = tour(graph, plan.index, next_wave(plan.index, so_far.n_parts), plan.search)
+        toured = tour(graph, plan.layout, next_wave(plan.layout, so_far.n_parts), plan.search)
         sums = graph.run(_part_sums(graph, plan, toured, axes))[0]
         total = add([so_far, *sums])
         return Step(total, {"done": total.n_parts / n_parts}, total.n_parts == n_parts)
@@ -40,7 +40,7 @@ def sum_residuals(plan: Plan, basis: Array | None, loop: FitLoop) -> Residuals:
 
 def _part_sums(graph: Graph, plan: Plan, toured: dict[int, Ref], basis: Ref) -> list[Ref]:
     """Each neighbour from another part is fetched once, however many lists it is in."""
-    parts, spans = plan.index.parts, list(pairwise(plan.index.bounds.tolist()))
+    parts, spans = plan.layout.parts, list(pairwise(plan.layout.bounds.tolist()))
     sums = []
     for home, lists in toured.items():
         foreign = graph.call(_foreign_positions, lists, *spans[home])

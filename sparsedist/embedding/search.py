@@ -68,8 +68,8 @@ def ask(
 
 def answer(part: Part, request: Request, search: Search) -> Csr:
     """For each query of the request, the part's best points within its bound."""
-    if search.wanted.count is not None:
-        return from_table(*_fill_table(part, request, search, search.wanted.count))
+    if search.wanted.k is not None:
+        return from_table(*_fill_table(part, request, search, search.wanted.k))
     return _answer_balls(part, request, search, _FIRST_BALL_WIDTH)
 
 
@@ -83,7 +83,7 @@ def search_everywhere(
 
 def refuse_crowded(key: int) -> InputError:
     return InputError(
-        f"more than {MAX_NEIGHBORS:,} rows lie within the radius of row {ids_of(np.int64(key))}: "
+        f"more than {MAX_NEIGHBORS:,} rows lie within the radius of row {ids_of(np.array(key))}: "
         "choose a smaller radius, or n_neighbors"
     )
 

@@ -13,7 +13,7 @@ import numpy as np
 from sparsedist.arrays import Array, Csr
 from sparsedist.embedding.districts import within_reach
 from sparsedist.embedding.lists import MAX_NEIGHBORS, bounds_of, merge
-from sparsedist.embedding.parts import Atlas, Index, Part
+from sparsedist.embedding.parts import Atlas, Layout, Part
 from sparsedist.embedding.points import select
 from sparsedist.embedding.search import Request, Search, answer, ask, refuse_crowded, search_home
 from sparsedist.engine import Graph
@@ -27,20 +27,20 @@ _TOURS_A_THREAD = 6
 _TOURING_SHARE = 0.15
 
 
-def next_wave(index: Index, done: int) -> range:
+def next_wave(layout: Layout, done: int) -> range:
     """The parts to send on tour together, once `done` have been."""
-    n_parts, threads = len(index.parts), index.workers.threads()
+    n_parts, threads = len(layout.parts), layout.workers.threads()
     size = math.ceil(n_parts / math.ceil(n_parts / (_TOURS_A_THREAD * threads)))
-    if (convoy := _convoy_size(index)) is not None:
+    if (convoy := _convoy_size(layout)) is not None:
         size = convoy * threads
     return range(done, min(done + size, n_parts))
 
 
-def tour(graph: Graph, index: Index, homes: range, search: Search) -> dict[int, Ref]:
+def tour(graph: Graph, layout: Layout, homes: range, search: Search) -> dict[int, Ref]:
     """The finished lists of each of the parts `homes`."""
-    parts, n_parts = index.parts, len(index.parts)
-    atlas, size = graph.value(index.atlas), _convoy_size(index) or 1
-    classes = [set(index.atlas.districts.classes[held].tolist()) for held in index.atlas.holds]
+    parts, n_parts = layout.parts, len(layout.parts)
+    atlas, size = graph.value(layout.atlas), _convoy_size(layout) or 1
+    classes = [set(layout.atlas.districts.classes[held].tolist()) for held in layout.atlas.holds]
     lists = {i: graph.call(_search_own, parts[i], i, atlas, search) for i in homes}
     tickets = {i: graph.call(_tickets, parts[i], lists[i], atlas, search) for i in homes}
     for _, group in groupby(homes, lambda home: home // size):
@@ -55,17 +55,17 @@ def tour(graph: Graph, index: Index, homes: range, search: Search) -> dict[int, 
             replies = graph.call(_answer, parts[host], requests, search)
             for place, i in enumerate(guests):
                 lists[i] = graph.call(_merge, lists[i], replies, place, search)
-    if search.wanted.count is None:
+    if search.wanted.k is None:
         return {i: graph.call(_check_balls, parts[i], lists[i]) for i in homes}
     return lists
 
 
-def _convoy_size(index: Index) -> int | None:
+def _convoy_size(layout: Layout) -> int | None:
     """How many tours share each visit, if hosts have to come back from disk for it; else None."""
-    room = _TOURING_SHARE * index.workers.memory()
-    if index.n_bytes <= room:
+    room = _TOURING_SHARE * layout.workers.memory()
+    if layout.n_bytes <= room:
         return None
-    fit = room / index.workers.threads() / (index.n_bytes / len(index.parts))
+    fit = room / layout.workers.threads() / (layout.n_bytes / len(layout.parts))
     return min(_SAME_WAY, 1 << max(0, int(fit).bit_length() - 1))
 
 

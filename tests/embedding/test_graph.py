@@ -94,8 +94,8 @@ def test_a_ball_holds_every_row_within_the_radius(metric, radius):
     graph = neighbor_graph(X, radius=radius, metric=metric, block_rows=500)
     D = distances(X, metric=metric)
     assert np.diff(graph.indptr).max() >= 199
-    assert_allclose(graph.toarray(), np.where(D <= radius, D, 0), atol=1e-12)
-    assert graph.nnz == (D <= radius).sum()
+    assert_allclose(graph.toarray(), np.where(radius >= D, D, 0), atol=1e-12)
+    assert graph.nnz == (radius >= D).sum()
 
 
 def test_approximate_balls_meet_the_target():
@@ -107,7 +107,7 @@ def test_approximate_balls_meet_the_target():
 
 
 def test_a_ball_that_would_explode_is_refused_before_the_shuffle(monkeypatch):
-    monkeypatch.setattr("sparsedist.embedding.plan.build_index", None)
+    monkeypatch.setattr("sparsedist.embedding.plan.lay_out", None)
     with pytest.raises(InputError, match="radius=50 would give each row about 49,999 neighbours"):
         neighbor_graph(sheet(50_000), radius=50)
 

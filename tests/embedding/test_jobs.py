@@ -58,7 +58,7 @@ def test_rows_without_ids_go_by_their_numbers_across_blocks():
 def test_balls_go_to_csr_zarr(table, radius):
     run(ingest=table, apply=neighbors("graph.zarr", radius=radius))
     D = distances(X)
-    assert_allclose(sd.read_zarr("graph.zarr").compute().toarray(), np.where(D <= radius, D, 0))
+    assert_allclose(sd.read_zarr("graph.zarr").compute().toarray(), np.where(radius >= D, D, 0))
 
 
 def test_a_count_and_a_radius_are_refused_together(table):

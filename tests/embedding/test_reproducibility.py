@@ -44,9 +44,13 @@ def test_a_cluster_builds_the_same_graph_and_keeps_it(cluster):
 
 
 def test_a_resumed_fit_repeats_no_step(anywhere):
-    with dask.config.set(num_workers=1):
-        with checkpoint_every_step(), pytest.raises(InterruptedFit), at_step(1, interrupt) as first:
-            fit(checkpoint=anywhere)
+    with (
+        dask.config.set(num_workers=1),
+        checkpoint_every_step(),
+        pytest.raises(InterruptedFit),
+        at_step(1, interrupt) as first,
+    ):
+        fit(checkpoint=anywhere)
     with at_step(0, None) as rest:
         resumed = fit(checkpoint=anywhere)
     assert rest[0].iteration == 2
@@ -58,3 +62,12 @@ def test_input_that_is_read_again_for_every_pass_gives_the_same_model():
     with dask.config.set({"sparsedist.cache-fraction": 0}):
         uncached = fit(chunked(X, 1700))
     assert_same(uncached, fit())
+
+
+@pytest.mark.parametrize("memory", [10**6, 10**7])
+def test_short_memory_means_other_waves_and_the_same_model(monkeypatch, memory):
+    expected = fit()
+    monkeypatch.setattr("sparsedist.engine.Workers.memory", lambda _: memory)
+    with dask.config.set(num_workers=1), at_step(0, None) as steps:
+        assert_same(fit(), expected)
+    assert len(steps) > (4 if memory == 10**6 else 1)
