@@ -19,7 +19,7 @@ def is_in_doubt(scaled: Problem) -> bool:
 
 
 def scaling_helps(scaled: Problem, plain: Problem, rows: Rows) -> bool:
-    """Follow a rough λ path each way, and compare held-out errors, both in scaled columns.
+    """Search roughly each way, and compare held-out errors, both in scaled columns.
 
     Scaling evens out the noise if it differs with the spread, and else makes it uneven.
     """
@@ -28,7 +28,7 @@ def scaling_helps(scaled: Problem, plain: Problem, rows: Rows) -> bool:
 
     def error(whole: Problem) -> float:
         trial = pose_with_hold_out(whole, rows, "biases", "auto")
-        found = Search(trial, None, None, _ROUGH).run(vary_rank=False)
+        found = Search(trial, None, None, _ROUGH).run()
         return measure_errors(trial, found.solution, weights).rmse
 
     with_scaling = scaled.loop.once("trial with scaling", lambda: error(scaled))

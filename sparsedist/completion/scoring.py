@@ -42,12 +42,10 @@ def column_terms(scaling: Scaling, right: Array) -> Array:
 
 def fill_gaps(block: Block, scorer: Scorer) -> Array:
     X, scaling = observed_entries(block), scorer.scaling
-    terms = (
-        _row_terms(X, scorer).astype(X.dtype),
-        column_terms(scaling, scorer.right).astype(X.dtype),
-    )
-    filled: Array = terms[0] @ terms[1].T
-    filled += scaling.mean
+    left, right = _row_terms(X, scorer), column_terms(scaling, scorer.right)
+    filled: Array = left[:, :-1].astype(X.dtype) @ right[:, :-1].astype(X.dtype).T
+    # Apart from the product, where a huge mean would cancel the digits of small columns.
+    filled += scaling.column_offset.astype(X.dtype)
     if scorer.limits is not None:
         np.clip(filled, *scorer.limits, out=filled)
     filled[rows_of_entries(X), X.indices] = X.data

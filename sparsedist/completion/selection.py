@@ -76,10 +76,8 @@ class Search:
             found = self._branch(found, min(2 * cap, self._widest), found.best.alpha / _RATIO)
             if found.best.cap == cap:
                 break
-        while found.best.rank > 1 and (cap := self._useful_rank(found)) < found.best.rank:
+        while cap := self._narrower_cap(found):
             found = self._branch(found, cap, found.best.alpha)
-            if found.best.cap != cap:
-                break
         return found
 
     def best_alpha(self, found: Leg) -> float:
@@ -96,15 +94,22 @@ class Search:
         return float(found.best.alpha * _RATIO**shift)
 
     def _resume(self, start: Start) -> Leg | None:
-        """Search around an earlier λ, unless the best now seems to lie further up."""
+        """Search around an earlier λ, unless the best may now lie further up."""
         cap = min(start.cap, self._widest)
         leg = self._descend("nearby path", cap, start.alpha / _RATIO, start.spectrum)
-        first, second = (point.errors.score for point in leg.points[:2])
-        return leg if first > second * (1 - _CLEAR) and leg.best.rank else None
+        nothing = measure_errors(self._problem, LowRank.zero(leg.solution.right[:, :0]))
+        rivals = min(leg.points[0].errors.score, nothing.score)
+        return leg if leg.best.errors.score < rivals * (1 - _SLIGHT) else None
 
-    def _useful_rank(self, found: Leg) -> int:
+    def _narrower_cap(self, found: Leg) -> int:
+        """A cap not yet tried that would keep the best solution's useful components, or 0."""
+        if found.best.rank < 2:
+            return 0
         compute = partial(useful_rank, self._problem, found.solution, found.best.errors.n_held)
-        return self._problem.loop.once(f"useful rank after {len(found.points)}", compute)
+        useful = self._problem.loop.once(f"useful rank after {len(found.points)}", compute)
+        # Errors in the row and the column biases are a component each, too faint to count so far.
+        untried = {useful + 2, useful} - {point.cap for point in found.points}
+        return max((cap for cap in untried if cap < found.best.rank), default=0)
 
     def _branch(self, found: Leg, cap: int, top: float) -> Leg:
         name = f"path at rank {cap}, from point {len(found.points) + 1}"

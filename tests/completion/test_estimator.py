@@ -57,6 +57,25 @@ def test_columns_in_different_units_impute_as_well_as_standardised_ones(units):
     assert gap_rmse(filled, TRUTH / spread, X) < 1.05 * gap_rmse(standard, TRUTH / spread, X)
 
 
+def test_a_huge_float32_column_leaves_the_others_their_digits():
+    table = np.column_stack([1.7e9 + 1e6 * X[:, 0], X[:, 1:]])
+    single, double = (fit(t).transform(t) for t in (table.astype(np.float32), table))
+    np.testing.assert_allclose(single[:, 1:], double[:, 1:], atol=0.05)
+
+
+def test_a_warm_search_starts_afresh_when_the_old_alpha_no_longer_suits():
+    noise = np.where(np.isnan(X), X, np.random.default_rng(1).normal(size=X.shape))
+    model = fit(planted(noise=0.01)[1], "auto", warm_start=True)
+    assert gap_rmse(model.fit(noise).transform(noise), 0, X) < 0.3
+
+
+def test_a_warm_search_on_like_data_stays_near_the_old_alpha():
+    _, X = planted((400, 60), noise=1.0)
+    cold, warm = fit(X, "auto"), fit(X[:380], "auto", warm_start=True).fit(X)
+    assert len(warm.path_) < len(cold.path_)
+    assert warm.held_out_rmse_ == pytest.approx(cold.held_out_rmse_, rel=0.01)
+
+
 @pytest.mark.parametrize("noise_follows_spread", [False, True])
 def test_a_modest_difference_in_spread_is_scaled_only_if_that_helps(noise_follows_spread):
     truth, X = planted((400, 60), rank=6, noise=1.0)
