@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from sparsedist.storage.datasets import Dataset
 from sparsedist.storage.files import SourceFile, find_files
@@ -17,6 +17,7 @@ class Reader(BaseModel):
     kind: str
     source: str | list[str]
     output: str
+    keep: PositiveInt | None = None  # how many versions to keep; by default, all
 
     def files(self) -> list[SourceFile]:
         """The files to read. A job asks once, so files that arrive later wait for the next run."""
