@@ -8,7 +8,7 @@ from vowpalwabbit import Workspace
 from benchmarks.linear import files
 from benchmarks.linear.data import write_rows
 
-# Within 0.0005 of the best loss that a grid over the step and the penalty finds on the click log.
+# Within 0.0005 of FTRL's best loss on the click log, over a grid of steps and penalties.
 SETTINGS = "--ftrl --ftrl_alpha 0.1 --ftrl_beta 1 --l1 4 --loss_function logistic --quiet"
 
 

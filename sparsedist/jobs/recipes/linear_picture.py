@@ -34,9 +34,13 @@ def draw_model(trained: Trained, figure: "Figure") -> None:
 def _draw_path(model: Any, axes: Any) -> None:
     points = [(point["n_nonzero"], point["loss"]) for point in model.path_]
     axes.plot(*zip(*points, strict=True), marker=".")
-    for point, place in zip(model.path_, points, strict=True):
+    for number, (point, place) in enumerate(zip(model.path_, points, strict=True)):
         chosen = np.isclose(point["alpha"], model.alpha_, atol=0)
-        style = {"xytext": (4, 4), "textcoords": "offset points", "fontsize": 8}
+        style = {
+            "xytext": (4, -12 if number % 2 else 6),
+            "textcoords": "offset points",
+            "fontsize": 8,
+        }
         axes.annotate(f"λ={point['alpha']:g}", place, weight="bold" if chosen else None, **style)
     axes.margins(0.12)
     axes.set(title="Loss against sparsity", xlabel="non-zero weights", ylabel="progressive loss")
