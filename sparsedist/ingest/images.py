@@ -105,4 +105,4 @@ def _shares(positions: Array, n_patches: int, random: np.random.Generator) -> Ar
     if positions.sum() <= n_patches:
         return positions
     ends = np.floor(np.cumsum(positions) / positions.sum() * n_patches + random.random())
-    return np.minimum(np.diff(ends, prepend=0).astype(np.int64), positions)
+    return np.asarray(np.minimum(np.diff(ends, prepend=0), positions), np.int64)

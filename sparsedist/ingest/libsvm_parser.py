@@ -20,6 +20,7 @@ _LABEL, _PAIR, _VALUE, _INDEX, _TWICE = range(1, 6)
 _SOUND = 0
 
 _u64 = np.uint64
+_i64: Any = np.int64  # Numba's int() would leave an unsigned number unsigned
 _ONE = _u64(1)
 _NEWLINE, _SPACE, _HASH, _COLON, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n #:+-.0e"
 _QID = np.array(list(b"qid:"), np.uint8)
@@ -91,7 +92,7 @@ def _number(text: Array, at: Any) -> tuple[float, Any]:
         digit = _digit(text, at)
         if digit < 10:
             if mantissa < 10**17:
-                mantissa, power = mantissa * 10 + np.int64(digit), power - in_fraction
+                mantissa, power = mantissa * 10 + _i64(digit), power - in_fraction
             else:
                 power += not in_fraction
             n_digits += 1
@@ -104,7 +105,7 @@ def _number(text: Array, at: Any) -> tuple[float, Any]:
         negative = text[at + _ONE] == _MINUS
         start = at + _ONE + _u64(negative or text[at + _ONE] == _PLUS)
         exponent, at = _whole_number(text, start)
-        power += -np.int64(exponent) if negative else np.int64(exponent)
+        power += -_i64(exponent) if negative else _i64(exponent)
         n_digits *= at > start
     if n_digits == 0 or not _ends_token(text[at]):
         return np.nan, at
@@ -181,15 +182,15 @@ def _parse(
         at = _after_spaces(text, at)
         if not _ends_token(text[at]):
             label, after = _number(text, at)
-            start = np.int64(indptr[row])
+            start = _i64(indptr[row])
             if np.isfinite(label) or (text[after] == _COLON and not needs_labels):
                 at = after if np.isfinite(label) else at
                 fault, at, end = _pairs(text, at, data, indices, _u64(start))
             else:
                 fault, end = _LABEL, _u64(start)
-            if not fault and not _ascends(indices, start, np.int64(end)):
-                _shell_sort(data, indices, start, np.int64(end))
-                fault = _SOUND if _ascends(indices, start, np.int64(end)) else _TWICE
+            if not fault and not _ascends(indices, start, _i64(end)):
+                _shell_sort(data, indices, start, _i64(end))
+                fault = _SOUND if _ascends(indices, start, _i64(end)) else _TWICE
             faults[line] = fault
             if not fault:
                 labels[row], lines[row], indptr[row + 1] = label, line, end

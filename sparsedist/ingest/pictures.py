@@ -10,7 +10,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
@@ -127,7 +127,7 @@ def _opened(file: SourceFile) -> Iterator[tuple[Any, Any]]:
             raise InputError(
                 f"{shown(file)} has more than {MAX_PIXELS:,} pixels: store it as a Zarr array"
             ) from None
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             kinds = "PNG, JPEG, TIFF, BMP or WebP"
             raise InputError(f"{shown(file)} is damaged, or is not a {kinds} picture") from None
         except (ValueError, RuntimeError, SyntaxError, TypeError, struct.error) as error:

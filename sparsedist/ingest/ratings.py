@@ -88,7 +88,9 @@ class RatingsReader(Reader, PairOptions):
     time_format: str | None = None  # as for strptime; needed for dates such as 01/02/2024
 
     def write(self, files: list[SourceFile], url: str, previous: Dataset | None) -> dict[str, Any]:
-        previous = previous if previous and "columns" in previous.attributes else None
+        previous = (
+            previous if previous and "row" in previous.attributes.get("columns", {}) else None
+        )
         users, items = _known_ids(previous, "row_ids"), _known_ids(previous, "column_ids")
         old_shape = len(users), len(items)
         settings, listed = ledger.settings(self), [ledger.entry(file) for file in files]

@@ -33,11 +33,11 @@ class TableColumns(Options):
     id: Column | None = None
     label: Column | None = None
     weight: Column | None = None
-    numeric: OneOrMore[Column] = []
-    categorical: OneOrMore[Column] = []
-    text: OneOrMore[Column] = []
-    crosses: list[Annotated[list[Column], Field(min_length=2)]] = []
-    ignore: OneOrMore[Column] = []
+    numeric: OneOrMore[Column] = Field(default=[])
+    categorical: OneOrMore[Column] = Field(default=[])
+    text: OneOrMore[Column] = Field(default=[])
+    crosses: list[Annotated[list[Column], Field(min_length=2)]] = Field(default=[])
+    ignore: OneOrMore[Column] = Field(default=[])
 
     @model_validator(mode="after")
     def _no_leaks_or_repeats(self) -> "TableColumns":

@@ -78,7 +78,7 @@ def test_sound_is_scaled_and_needs_a_channel_and_one_rate(ingest, save):
     np.testing.assert_array_equal(ingest("signal", path, channel=1).X, frames[:, 1] / 32768)
     with pytest.raises(InputError, match="2 channels"):
         ingest("signal", path)
-    with pytest.raises(InputError, match="8000 Hz and .*9000 Hz"):
+    with pytest.raises(InputError, match=r"8000 Hz and .*9000 Hz"):
         ingest("signal", [path, save(wav(9000), "b.wav")], channel=0)
 
 

@@ -103,4 +103,11 @@ def test_hashed_columns_have_fixed_places_and_names(ingest, save, tmp_path):
     assert names[place("note:", "café")] == "note:café"
     assert (data.y.tolist(), data.summary["files_parsed"]) == (["yes", "no", "no"], 1)
     (batch,) = read_features(data.recipe, find_files(str(new)))
-    assert ((batch.X != data.X[2:]).nnz, batch.y) == (0, None)
+    assert ((data.X[2:] != batch.X).nnz, batch.y) == (0, None)
+
+
+def test_a_totals_row_is_bad_and_a_firm_of_that_name_is_not(ingest, save):
+    text, columns = "firm,x\nShell,1\nEni,2\nTotal,", {"id": "firm"}
+    assert ingest("table", save(text + "7\n"), columns=columns).X.tolist() == [[1], [2], [7]]
+    with pytest.raises(InputError, match=r"line 4.*row of sums"):
+        ingest("table", save(text + "3\n"), columns=columns)

@@ -13,7 +13,11 @@ from sparsedist.storage.files import SourceFile
 
 __all__ = ["Header", "Page", "Wanted", "read_header", "read_pages"]
 
-_BINARY = {"parquet": ParquetFile, "npy": NumpyFile, "npz": NumpyFile}
+_BINARY: dict[str, type[ParquetFile | NumpyFile]] = {
+    "parquet": ParquetFile,
+    "npy": NumpyFile,
+    "npz": NumpyFile,
+}
 
 
 def read_header(file: SourceFile, options: TableOptions, wanted: Wanted) -> Header | None:

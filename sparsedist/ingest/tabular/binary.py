@@ -119,7 +119,7 @@ class _Rows:
                 f"{name} holds {self._dtype} of shape {self.shape}, not rows of numbers"
             )
         if by_columns and self.shape[0]:
-            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
             if copy.tell() < self.shape[0] * self.width * self._dtype.itemsize:
                 raise EOFError("the array ends early")

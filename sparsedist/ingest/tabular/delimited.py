@@ -140,7 +140,7 @@ class _Parser:
         )
 
     def _read_as_text(self, block: Lines) -> tuple[Any, Array, list[tuple[int, int]]]:
-        """The rows that are not blank, their lines, and (line, fields) for those of another width."""
+        """Rows that are not blank, their lines, and (line, fields) for any of another width."""
         odd: list[Any] = []
 
         def set_aside(row: Any) -> str:

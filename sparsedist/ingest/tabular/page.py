@@ -1,5 +1,6 @@
 """Consecutive rows of one file, which know where they came from and which of them are bad."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.tabular import cells
+
+_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 
 
 class Page:
@@ -35,7 +38,7 @@ class Page:
         if bad.any():
             row = int(bad.argmax())
             value = self.columns[name][row].as_py()
-            shown = "an empty cell" if value in (None, "") else repr(value)[:60]
+            shown = "a gap" if value in (None, "") else repr(value)[:60]
             self._faults.append((row, f"{shown} in column {name!r} {complaint}"))
             self._bad |= bad
 
@@ -61,6 +64,13 @@ class Page:
         text = self.text(name)
         self.reject(np.diff(cells.string_parts(text)[0]) == 0, name, "is not an id")
         return text
+
+    def reject_totals(self, name: Column, values: Array) -> None:
+        """Mark a last row that is called Total in a column, and holds sums of `values` (n, d)."""
+        if self.n_rows > 2 and _TOTAL.fullmatch(str(self.columns[name][-1].as_py())):
+            sums = np.nansum(values[:-1], axis=0, dtype=np.float64)
+            if (np.isclose(sums, values[-1], rtol=1e-3, atol=0) & (sums != 0)).any():
+                self.reject(np.arange(self.n_rows) == self.n_rows - 1, name, "marks a row of sums")
 
     def is_marked(self, text: Any, also: Sequence[str] = ()) -> Array:
         """Which cells are among the job's `missing` values, or `also`."""
@@ -115,7 +125,9 @@ class Page:
             values = values.astype(dtype, copy=False)
         if (infinite := np.isinf(values)).any():
             for name, part in zip(names, np.hsplit(infinite, np.cumsum(widths)), strict=False):
-                self.reject(part.any(axis=1), name, f"is beyond the range of {values.dtype}")
+                self.reject(
+                    np.asarray(part.any(axis=1)), name, f"is beyond the range of {values.dtype}"
+                )
         return values
 
     def _is_vector(self, name: Column) -> bool:
