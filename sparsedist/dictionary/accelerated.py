@@ -24,7 +24,7 @@ from sparsedist.engine import FitLoop, Outcome, Step, add
 # An iteration is one graph of this many rounds, so a cluster waits for the driver less often.
 ROUNDS = 5
 _RAMP_ITERATIONS = 2
-_COOLING_ITERATIONS = 2
+_COOLING_ITERATIONS = 3
 _ITERATIONS_A_DRAW = 10
 _RELAXATION, _MOMENTUM = 1.8, 0.5
 # A plateau must last for this many signals a round, or for this many iterations.

@@ -138,9 +138,7 @@ class OverlappingDictionaryLearning(DictionaryEstimator):
             windows = np.lib.stride_tricks.sliding_window_view(samples, length)
             return atoms_from_signals(windows[:: self.block_size], n_atoms, rng)
         # Long atoms do best when they grow out of good short ones.
-        short = settings._replace(
-            encoder=self._encoder()._replace(overlap=1), max_iter=min(self.max_iter, 5)
-        )
+        short = settings._replace(encoder=self._encoder()._replace(overlap=1))
         start = partial(atoms_from_signals, sample, n_atoms, rng)
         outcome = learn_accelerated("Learning short atoms", pool, loop, short, start, cold=True)
         return np.pad(outcome.state.atoms, [(0, 0), (0, length - self.block_size)])
