@@ -44,12 +44,12 @@ def direction(
     for pair in reversed(pairs):
         multiples.append(float(np.vdot(pair.move, result)) / pair.product)
         _add_multiple(result, -multiples[-1], pair.change)
-    result = result @ axes
-    result /= hessian
+    rotated = result @ axes
+    rotated /= hessian
     if pairs:
         change = pairs[-1].change @ axes
         axes = axes * np.float32(pairs[-1].product / np.vdot(change, change / hessian))
-    result = result @ axes.T
+    np.matmul(rotated, axes.T, out=result)
     for pair, multiple in zip(pairs, reversed(multiples), strict=True):
         correction = multiple - float(np.vdot(pair.change, result)) / pair.product
         _add_multiple(result, correction, pair.move)
