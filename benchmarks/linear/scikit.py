@@ -1,4 +1,4 @@
-"""scikit-learn's `SGDClassifier`: one pass with no shuffling, at the best settings that were tried."""
+"""scikit-learn's `SGDClassifier`: one pass with no shuffling, at the best settings tried."""
 
 from sklearn.linear_model import SGDClassifier
 
