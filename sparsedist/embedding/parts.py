@@ -111,7 +111,7 @@ def _assemble(
         starts = bounds[len(parts) : -1][: _PARTS_A_THREAD * workers.threads()].tolist()
         made = [graph.call(make_part, pieces.pop(0), at, int(rng.integers(2**31))) for at in starts]
         parts += graph.run(keep=made)[1]
-    return parts
+    return workers.spread(parts)
 
 
 def _count_parts(source: Source) -> int:
