@@ -29,10 +29,10 @@ def denoising() -> None:
         sd.write_zarr(sd.denoise(sd.read_zarr(f"{folder}/in"), random_state=0), f"{folder}/out")
 
     def noisy(n_copies: int) -> np.ndarray:
-        copies = np.tile(image("boat"), (n_copies, 4))
+        copies = np.tile(image("boat"), (n_copies, 2))
         return copies + 25 * np.random.default_rng(0).standard_normal(copies.shape, np.float32)
 
-    show("Denoising a Zarr image", [_measure(noisy(n), denoise) for n in (1, 4, 40)][1:])
+    show("Denoising a Zarr image", [_measure(noisy(n), denoise) for n in (1, 2, 20)][1:])
 
 
 def _measure(array: np.ndarray, job: Callable[[str], Any]) -> Timing:
