@@ -31,8 +31,23 @@ def regroup(array: Matrix, bounds: Sequence[int]) -> tuple[dict[Any, Any], list[
     for start, stop in pairwise(bounds):
         chunks = range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
         cuts = tuple((max(start - edges[i], 0), min(stop, edges[i + 1]) - edges[i]) for i in chunks)
-        ranges.append(Task(None, _join, cuts, *(TaskRef(keys[i]) for i in chunks)))
+        parts = (
+            _inlined(tasks, keys[i])
+            if start <= edges[i] and edges[i + 1] <= stop
+            else TaskRef(keys[i])
+            for i in chunks
+        )
+        ranges.append(Task(None, _join, cuts, *parts))
     return tasks, ranges
+
+
+def _inlined(tasks: dict[Any, Any], key: Any) -> Any:
+    """A plain read as part of the task that needs it: on its own, it may land on another worker."""
+    task = tasks.get(key)
+    reads = isinstance(task, Task) and task.dependencies
+    if reads and all(isinstance(tasks.get(needed), DataNode) for needed in reads):
+        return task
+    return TaskRef(key)
 
 
 def _join(cuts: Sequence[tuple[int, int]], *chunks: Matrix) -> Matrix:

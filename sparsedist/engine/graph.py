@@ -50,14 +50,14 @@ class Workers:
 
         if self.client is None:
             return int(MEMORY_LIMIT)
-        return sum(worker["memory_limit"] or MEMORY_LIMIT for worker in self._describe())
+        return sum(worker["memory_limit"] or MEMORY_LIMIT for worker in self._describe().values())
 
     def threads(self) -> int:
         """How many tasks can run at once."""
         if self.client is None:
             cores = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
             return 1 if self._get is dask.get else int(cores)
-        return sum(worker["nthreads"] for worker in self._describe())
+        return sum(worker["nthreads"] for worker in self._describe().values())
 
     def fetch(self, held: Sequence[Held]) -> list[Any]:
         """Bring held values to the driver."""
@@ -65,6 +65,26 @@ class Workers:
             return [node.value for node in held]
         self._wait(held)
         return list(self.client.gather(list(held)))
+
+    def spread(self, held: Sequence[Held]) -> list[Held]:
+        """Move values off workers that hold more than their share: Dask leaves short tasks put."""
+        if self.client is None:
+            return list(held)
+        workers = {address: each["nthreads"] for address, each in self._describe().items()}
+        room = {w: -(-len(held) * n // sum(workers.values())) for w, n in workers.items()}
+        holders, surplus, spread = self.client.who_has(held), [], list(held)
+        for index, future in enumerate(held):
+            holder = next((w for w in holders.get(future.key, ()) if room.get(w)), None)
+            if holder is None:
+                surplus.append(index)
+            else:
+                room[holder] -= 1
+        for index in surplus:
+            room[target := max(room, key=room.__getitem__)] -= 1
+            where = {"workers": [target], "allow_other_workers": True}
+            spread[index] = self.client.submit(_moved, held[index], pure=False, **where)
+        self._wait(spread)
+        return spread
 
     def run(
         self, tasks: Mapping[Any, Any], fetch: list[Any], keep: list[Any]
@@ -80,14 +100,14 @@ class Workers:
         self._wait(futures)
         return self.fetch(futures[: len(fetch)]), futures[len(fetch) :]
 
-    def _describe(self) -> list[dict[str, Any]]:
+    def _describe(self) -> dict[str, Any]:
         patience = setting("worker-wait-seconds")
         deadline = time.monotonic() + patience
         while not (workers := self.client.scheduler_info(n_workers=-1)["workers"]):
             if time.monotonic() > deadline:
                 raise ClusterError(f"the cluster has had no workers for {patience:g} s")
             time.sleep(0.1)
-        return list(workers.values())
+        return dict(workers)
 
     def _wait(self, futures: Sequence[Held]) -> None:
         for future in futures:
@@ -147,3 +167,7 @@ class Graph:
                 needed[key] = self._tasks[key]
                 keys.extend(getattr(needed[key], "dependencies", ()))
         return needed
+
+
+def _moved(value: Any) -> Any:
+    return value

@@ -178,7 +178,7 @@ class Rows:
         if total_weight == 0:
             raise InputError("sample_weight is zero for every row: at least one must be non-zero")
         if fits:
-            self._cached, self._sources, self._source_tasks = held, [], {}
+            self._cached, self._sources, self._source_tasks = self.workers.spread(held), [], {}
         return n_with_nan > 0, total_weight
 
     def _visit(

@@ -11,6 +11,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controll
 from threadpoolctl import ThreadpoolController
 
 from sparsedist.arrays import read_only
+from sparsedist.engine.memory import return_memory_if_short
 
 inside_task = ContextVar("inside_task", default=False)
 
@@ -49,3 +50,4 @@ def run_task(function: Callable[..., Any], *args: Any) -> Any:
             return function(*read_only(args))
     finally:
         inside_task.reset(token)
+        return_memory_if_short()

@@ -142,6 +142,11 @@ def test_a_cluster_gives_the_bits_of_threads(cluster, cache_fraction):
                 assert os.getpid() not in rows.collect(process_id)
 
 
+def test_the_blocks_of_one_chunk_are_spread_over_the_workers(cluster):
+    with on(cluster), rows_of(chunked(X, 300), block_rows=75) as rows:
+        assert len(set(rows.collect(process_id))) == 2
+
+
 def test_small_problems_stay_on_the_driver(cluster):
     with on(cluster), rows_of(chunked(X, 70), block_rows=None) as rows:
         assert set(rows.collect(process_id)) == {os.getpid()}

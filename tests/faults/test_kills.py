@@ -24,11 +24,11 @@ every_algorithm = pytest.mark.parametrize(
     [pytest.param(k, marks=() if k == "gaussian_mixture" else pytest.mark.faults) for k in MODELS],
 )
 KILLED_JOB = """
-import json, os, signal, sys
+import json, os, sys
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
 from tests.support import at_step, checkpoint_every_step
-with checkpoint_every_step(), at_step(int(sys.argv[2]), lambda: os.kill(os.getpid(), signal.SIGKILL)):
+with checkpoint_every_step(), at_step(int(sys.argv[2]), lambda: os.kill(os.getpid(), 9)):
     run_job(load_job(json.loads(sys.argv[1])))
 """
 

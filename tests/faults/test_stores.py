@@ -61,12 +61,13 @@ def two_versions(tmp_path, folder):
     job = make_job("gaussian_mixture", tmp_path)
     job["train"]["model"]["max_iter"] = 1
     changed, outcomes = {"train.model.n_components": 5}, []
-    for place, overrides in ((f"{tmp_path}/new", changed), (folder, {})):
+    # Cluster numbers follow the version before, so the new outcome needs the old one first.
+    for place, overrides in ((f"{tmp_path}/new", {}), (f"{tmp_path}/new", changed), (folder, {})):
         job["train"]["output"] = f"{place}/model"
         job["apply"] = {"action": "predict_proba", "output": f"{place}/out"}
         run_job(load_job(job, overrides))
         outcomes.append((learnt(f"{place}/model"), sd.read_zarr(f"{place}/out").compute()))
-    return load_job(job, changed), *outcomes
+    return load_job(job, changed), *outcomes[1:]
 
 
 def test_a_full_disk_at_each_write(tmp_path):
