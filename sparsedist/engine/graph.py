@@ -110,14 +110,14 @@ class Workers:
         return dict(workers)
 
     def _wait(self, futures: Sequence[Held]) -> None:
+        """Return once all are finished. Raise if one fails, or can no longer finish."""
         for future in futures:
             while future.status != "finished":
+                if future.status in ("error", "cancelled"):
+                    future.result()
                 try:
-                    if (error := future.exception(timeout=_POLL_SECONDS)) is not None:
-                        raise error
+                    future.exception(timeout=_POLL_SECONDS)
                 except TimeoutError:
-                    if future.status == "error":
-                        raise
                     self._describe()
 
 

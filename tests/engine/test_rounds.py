@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import CancelledError
 from typing import NamedTuple
 
 import dask
@@ -145,6 +146,16 @@ def test_a_cluster_gives_the_bits_of_threads(cluster, cache_fraction):
 def test_the_blocks_of_one_chunk_are_spread_over_the_workers(cluster):
     with on(cluster), rows_of(chunked(X, 300), block_rows=75) as rows:
         assert len(set(rows.collect(process_id))) == 2
+
+
+def test_cancelled_and_failed_work_raises_rather_than_hangs(cluster):
+    with on(cluster), rows_of(X) as rows:
+        with pytest.raises(ZeroDivisionError):
+            rows.sum(lambda *_: 1 / 0)
+        state = rows.map(zeros)
+        cluster.cancel(state.parts)
+        with pytest.raises(CancelledError):
+            rows.fetch(state)
 
 
 def test_small_problems_stay_on_the_driver(cluster):
