@@ -12,6 +12,7 @@ from sparsedist.embedding.plan import (
     SECONDS_PER_ENTRY,
     Method,
     NeighborCount,
+    check_memory,
     check_wanted,
     plan_search,
 )
@@ -25,6 +26,10 @@ from sparsedist.estimator import Estimator, fitting
 from sparsedist.parameters import Count, Fraction, NonNegative, Positive, Seed, Url
 
 _CHUNK_ROWS = 1024
+_HIDDEN_DIRECTIONS = (
+    ": rows or columns repeat others or are constant, or one is on a scale that drowns the rest, "
+    "as a timestamp or a stand-in for missing values can be"
+)
 
 
 class NPE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -94,8 +99,10 @@ class NPE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         X = self._matrix(X, reset=True)
         if self.supervised and y is None:
             raise InputError("supervised NPE requires y to be passed, but the target y is None")
-        self._check_room(min(X.shape[0] - 1, X.shape[1]), *X.shape)
+        self._check_room(min(X.shape[0] - 1, X.shape[1]), X)
         projection.check_size(*X.shape)
+        if self.n_anchors is None:
+            check_memory(X)
         with (
             open_rows(
                 X,
@@ -108,7 +115,7 @@ class NPE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         ):
             source = without_twins(Source.of(rows, self.metric, supervised=self.supervised))
             spread = loop.once("spread", lambda: projection.measure_spread(source))
-            self._check_room(len(spread.variances), *X.shape)
+            self._check_room(len(spread.variances), X, _HIDDEN_DIRECTIONS)
             basis = spread.axes if projection.is_wide(source) else None
             residuals, self.recall_ = self._residuals(source, basis, loop)
             self._project(source, spread, residuals)
@@ -137,11 +144,11 @@ class NPE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         tags.target_tags.required = self.supervised
         return tags
 
-    def _check_room(self, rank: int, n_rows: int, n_features: int) -> None:
+    def _check_room(self, rank: int, X: Matrix, hint: str = "") -> None:
         if self.n_components > rank:
             raise InputError(
-                f"n_components={self.n_components}, but X (n_samples={n_rows}, "
-                f"n_features={n_features}) varies in at most {rank} directions"
+                f"n_components={self.n_components}, but X (n_samples={X.shape[0]}, "
+                f"n_features={X.shape[1]}) varies in at most {rank} directions{hint}"
             )
 
     def _residuals(

@@ -19,6 +19,7 @@ from sparsedist.embedding.plan import (
     Method,
     NeighborCount,
     Plan,
+    check_memory,
     check_wanted,
     plan_search,
 )
@@ -102,6 +103,7 @@ def find_neighbors(
     X = as_matrix(X)
     if n_neighbors is not None and n_neighbors >= X.shape[0]:
         raise InputError(f"n_neighbors={n_neighbors} needs more rows than the {X.shape[0]} of X")
+    check_memory(X)
     rng = np.random.default_rng(draw_seed(random_state))
     with open_rows(
         X, Accepts(), seconds_per_entry=SECONDS_PER_ENTRY, block_rows=block_rows

@@ -16,7 +16,7 @@ from sparsedist.engine.graph import Held
 
 _PART_BYTES = 64 * 2**20
 # Every pair of parts costs a few tasks, so beyond this many the parts grow instead.
-_MOST_PARTS = 256
+MOST_PARTS = 256
 _PARTS_A_THREAD = 6
 
 
@@ -57,7 +57,7 @@ def lay_out(source: Source, part_rows: int | None, rng: np.random.Generator) -> 
 
     counts = np.array(tallied)
     n_parts = math.ceil(source.n_points / part_rows) if part_rows else _count_parts(source)
-    destinations = _pack(counts, min(n_parts, _MOST_PARTS))
+    destinations = _pack(counts, min(n_parts, MOST_PARTS))
     bounds = np.cumsum([0, *np.bincount(destinations[counts > 0], counts[counts > 0])], dtype=int)
 
     sent = [(destinations == part) & (counts > 0) for part in range(len(bounds) - 1)]

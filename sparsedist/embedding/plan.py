@@ -1,16 +1,21 @@
 """From a user's parameters to a layout and a search, refusing what would not end well."""
 
+import math
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from dask.utils import format_bytes
 from pydantic import Field
 from sklearn.metrics.pairwise import euclidean_distances
 
+from sparsedist.arrays import Matrix
 from sparsedist.embedding.lists import MAX_NEIGHBORS, MAX_ROWS, Wanted
-from sparsedist.embedding.parts import Layout, lay_out
+from sparsedist.embedding.parts import MOST_PARTS, Layout, lay_out
 from sparsedist.embedding.points import Source
 from sparsedist.embedding.recall import Audit, calibrate
 from sparsedist.embedding.search import Search
+from sparsedist.engine import Workers
+from sparsedist.engine.inputs import working_dtype
 from sparsedist.errors import InputError
 
 Method: TypeAlias = Literal["auto", "exact", "approximate"]
@@ -35,6 +40,24 @@ class Plan(NamedTuple):
         if self.audit is None or not len(self.audit.counts):
             return 1.0
         return hits / int(self.audit.counts.sum())
+
+
+def check_memory(X: Matrix) -> None:
+    """Refuse rows whose dense parts cannot be held. Only a cluster can spill parts to disk."""
+    workers, n_bytes = Workers(), math.prod(X.shape) * working_dtype(X.dtype).itemsize
+    if workers.client is None:
+        room, remedy = workers.memory(), "use a Dask cluster, whose workers can spill to disk"
+    else:
+        # Each thread needs a part and its visitors at once.
+        room, remedy = (
+            MOST_PARTS * workers.memory() // (2 * workers.threads()),
+            "use larger workers",
+        )
+    if n_bytes > room:
+        raise InputError(
+            f"X is {X.shape[0]:,} × {X.shape[1]:,}, or {format_bytes(n_bytes)} as dense rows, but "
+            f"the search has room for {format_bytes(room)}: reduce the features first, or {remedy}"
+        )
 
 
 def check_wanted(

@@ -118,7 +118,7 @@ def _points(block: Block, space: Space, twins: Array | None) -> Points:
     count = len(block.X)
     classes = np.zeros(count, np.int64)
     if space.labels is not None and block.y is not None:
-        classes = np.searchsorted(space.labels, block.y)
+        classes = np.searchsorted(space.labels, block.y.ravel())
     points = Points(space.coordinates(block), block.start + np.arange(count), classes)
     if twins is None or not len(twins):
         return points
@@ -144,7 +144,17 @@ def _magnitude(block: Block, _: None) -> float:
 
 
 def _labels(block: Block, _: None) -> Array:
-    return np.unique(np.asarray(block.y))
+    y = np.asarray(block.y)
+    if y.shape[1:] not in ((), (1,)):
+        raise InputError(f"y has {y.shape[1]} columns, but a row can have only one class")
+    try:
+        return np.unique(y)
+    except TypeError:
+        row = next((i for i, label in enumerate(y.flat) if not isinstance(label, str)), 0)
+        raise InputError(
+            f"y must hold only text or only numbers, but is {y.flat[row]!r} at row "
+            f"{block.start + row}"
+        ) from None
 
 
 def _union(parts: list[Array]) -> Array:

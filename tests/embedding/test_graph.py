@@ -142,6 +142,7 @@ def test_dask_in_gives_dask_out():
         (sheet(9), {}, "either n_neighbors or radius"),
         (sheet(9), {"n_neighbors": 2, "radius": 1}, "either n_neighbors or radius"),
         (sheet(9), {"n_neighbors": 2, "method": "fast"}, "method='fast'"),
+        (scipy.sparse.eye_array(10**5, 2**24), {"n_neighbors": 2}, "12.21 TiB as dense rows"),
         (np.empty((0, 3)), {"n_neighbors": 2}, "0 sample"),
         ([[1, 2], [3, np.nan], [0, 1]], {"n_neighbors": 1}, "NaN at row 1, column 1"),
         (

@@ -45,6 +45,11 @@ def test_supervised_neighbours_share_a_class_however_small(dtype):
     assert_same_directions(model.components_, textbook.npe(X, 3, y=y)[1])
 
 
+def test_classes_may_come_as_a_column():
+    flat, column = (NPE(supervised=True).fit(X, y > 0) for y in (X[:, 0], X[:, :1]))
+    assert_array_equal(column.components_, flat.components_)
+
+
 def test_large_classes_are_divided_and_stay_apart():
     many, y = sheet(24_000), np.arange(24_000) % 2
     # Moved far apart, the classes keep to themselves without supervision.
@@ -171,6 +176,9 @@ def test_new_rows_are_transformed_lazily_and_after_a_save(tmp_path):
         ({}, (np.ones((50, 4)),), "at most 0 directions"),
         ({"supervised": True}, (X,), "requires y"),
         ({"supervised": True}, (X, np.arange(600)), "every class has one row"),
+        ({"supervised": True}, (X, ["a", None] * 300), "is None at row 1"),
+        ({"supervised": True}, (X, X[:, :2] > 0), "y has 2 columns"),
+        ({}, (np.column_stack([X, np.arange(600) * 1e9]),), "a scale that drowns the rest"),
         ({"radius": 1e-6}, (X,), "the radius is too small"),
         ({"n_neighbors": 5000}, (X,), "n_neighbors=5000"),
         ({}, (chunked(np.broadcast_to(1.0, (9000, 9000)), 9000),), "reduce the features first"),

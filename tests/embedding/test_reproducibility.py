@@ -68,6 +68,8 @@ def test_input_that_is_read_again_for_every_pass_gives_the_same_model():
 def test_short_memory_means_other_waves_and_the_same_model(monkeypatch, memory):
     expected = fit()
     monkeypatch.setattr("sparsedist.engine.Workers.memory", lambda _: memory)
+    # These threads stand in for a cluster, which could spill.
+    monkeypatch.setattr("sparsedist.embedding.estimator.check_memory", lambda _: None)
     with dask.config.set(num_workers=1), at_step(0, None) as steps:
         assert_same(fit(), expected)
     assert len(steps) > (4 if memory == 10**6 else 1)
