@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -96,10 +97,14 @@ def report(store: Store, version: int | None = None) -> None:
     models = VersionedStore(store, "model")
     chosen = models.get(version)
     url = models.report_url(chosen.url)
-    if not places.list_files(url):
+    if (page := places.read_bytes(url)) is None:
         raise InputError(f"version {chosen.number} has no report: it was not trained by a job")
     print(places.redact(url))
-    if sys.stdout.isatty() and places.is_local(url):
+    if sys.stdout.isatty():
+        if not places.is_local(url):
+            # The browser reads the copy after we have gone.
+            url = os.path.join(tempfile.mkdtemp(prefix="sparsedist-"), "report.html")
+            places.write_bytes(url, page)
         typer.launch(url)
 
 

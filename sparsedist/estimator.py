@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sparsedist import __version__
 from sparsedist.arrays import Matrix
-from sparsedist.engine import Accepts, FitLoop, Outcome, Rows, as_matrix, is_lazy
+from sparsedist.engine import Accepts, FitLoop, Outcome, Rows, as_matrix
 from sparsedist.errors import InputError
 from sparsedist.parameters import Url, check_parameters, draw_seed
 from sparsedist.registry import model_class, type_name_of
@@ -97,7 +97,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if not reset:
             check_is_fitted(self)
         matrix = as_matrix(X)
-        named = X if hasattr(X, "columns") and not is_lazy(matrix) else matrix
+        # An empty frame stands for a Dask one, which would be computed to be looked at.
+        named = getattr(X, "_meta", X) if hasattr(X, "columns") else matrix
         try:
             validate_data(self, named, reset=reset, skip_check_array=True)
         except ValueError as error:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict
 
 from sparsedist.arrays import Matrix
+from sparsedist.errors import InputError
 from sparsedist.jobs.trained import Trained
 from sparsedist.storage.datasets import Dataset, open_dataset
 from sparsedist.storage.encoding import digest
@@ -16,12 +17,14 @@ from sparsedist.storage.tables import write_columns
 from sparsedist.storage.versions import VersionedStore
 from sparsedist.storage.writing import write_array
 
+_OTHER_FORMATS = (".csv", ".tsv", ".gz", ".json", ".jsonl", ".xlsx", ".npy", ".npz", ".pq")
+
 
 class Source:
     """The input of `apply`: a data set or Zarr array, or else raw files. Each is listed once."""
 
-    def __init__(self, url: str) -> None:
-        self.url = url
+    def __init__(self, url: str, version: int | None = None) -> None:
+        self.url, self._version = url, version
 
     @cached_property
     def is_zarr(self) -> bool:
@@ -31,7 +34,7 @@ class Source:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return open_dataset(self.url)
+        return open_dataset(self.url, self._version)
 
     @cached_property
     def files(self) -> list[SourceFile]:
@@ -53,6 +56,9 @@ class Action(BaseModel):
         """Paths or patterns among the options, whose files are input too."""
         return []
 
+    def check_output(self, url: str) -> None:
+        """Refuse a name that promises a format which the action does not write."""
+
     @abstractmethod
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
         """Write a file or folder to `url`, and return a few figures to report.
@@ -67,6 +73,10 @@ class RowAction(Action):
 
     method: ClassVar[str]
     column: ClassVar[str]
+
+    def check_output(self, url: str) -> None:
+        if url.lower().endswith(_OTHER_FORMATS):
+            raise InputError(f"apply.output is {url}: give it a .parquet or a .zarr name")
 
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
         assert trained is not None

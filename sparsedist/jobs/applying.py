@@ -19,9 +19,9 @@ from sparsedist.storage.outputs import is_up_to_date, staged
 from sparsedist.storage.versions import Version, VersionedStore
 
 
-def apply(spec: Apply) -> Result:
+def apply(spec: Apply, input_version: int | None = None) -> Result:
     assert spec.input is not None
-    began, source = time.monotonic(), Source(spec.input)
+    began, source = time.monotonic(), Source(spec.input, input_version)
     version = VersionedStore(spec.model, "model").get(spec.version) if spec.model else None
     settings = spec.model_dump(mode="json", include={"action", "options"})
     action = find_action(spec, last_type(version) if version else None)
@@ -30,6 +30,8 @@ def apply(spec: Apply) -> Result:
     if is_up_to_date(spec.output, fingerprint):
         return Result("apply", False, f"nothing to do: {spec.output} is up to date", {})
     trained = Trained.read(version) if version else None
+    if trained and trained.feature_names is not None and source.is_zarr:
+        source.dataset = source.dataset.with_features(trained.feature_names)
     with staged(spec.output, fingerprint) as staging:
         figures = action.write(trained, source, staging)
     figures |= {"model version": version.number} if version else {}
@@ -51,7 +53,9 @@ def find_action(spec: Apply, type_name: str | None) -> Action:
         raise InputError(f"apply.action is {spec.action!r}, but {subject} can only do: {choices}")
     action: type[Action] = own.get(spec.action) or resolve_name(WITHOUT_MODEL[spec.action])
     try:
-        return action.model_validate(spec.options)
+        found = action.model_validate(spec.options)
     except ValidationError as error:
         details = describe_errors(error, "apply.options")
         raise InputError(f"the options of {spec.action} are not valid:\n{details}") from None
+    found.check_output(spec.output)
+    return found

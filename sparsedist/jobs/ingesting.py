@@ -42,6 +42,12 @@ def ingest(job: Job, files: list[SourceFile]) -> Result:
     if draft.base is not None and draft.base.fingerprint == fingerprint:
         message = f"nothing to do: version {draft.base.number} of {reader.output} has these files"
         return Result("ingest", False, message, {"version": draft.base.number})
+    if draft.base is not None and (head := store.head()) and head.action == "rollback":
+        # A rerun must not undo a rollback.
+        newest = store.get(head.newest)
+        if newest.fingerprint == fingerprint:
+            message = f"nothing to do: version {newest.number} had these files, and was rolled back"
+            return Result("ingest", False, message, {"version": draft.base.number})
     try:
         attributes = reader.write(files, draft.url, draft.base and open_version(draft.base))
         finish_dataset(draft.url, attributes)

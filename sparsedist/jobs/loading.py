@@ -55,6 +55,8 @@ def parse_yaml(text: str | bytes, name: str) -> Any:
         problem = getattr(error, "problem", None) or getattr(error, "reason", "it nests too deeply")
         where = f", line {mark.line + 1}" if mark else ""
         raise InputError(f"{name}{where}: {problem}") from None
+    except (ValueError, KeyError):
+        raise InputError(f"{name} has an impossible date or tagged value: quote it") from None
 
 
 def describe_errors(error: ValidationError, prefix: str = "") -> str:

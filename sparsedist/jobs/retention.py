@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from sparsedist.errors import ConflictError
+from sparsedist.errors import StoreError
 from sparsedist.storage import places
 from sparsedist.storage.versions import VersionedStore
 
@@ -18,8 +18,9 @@ def tidy(store: VersionedStore, keep: int | None) -> None:
         for version, action in list(store.versions().values())[:-keep]:
             # A rejected version that names files is the record that they are to be skipped.
             if version != current and not (action == "reject" and version.sources):
-                # The log is told first, and refuses if a rollback has just made it current.
-                with suppress(ConflictError):
+                # The log is told first, and refuses if a rollback has just made it current
+                # or another run has removed it.
+                with suppress(StoreError):
                     store.mark("remove", version.number)
                     places.remove(version.url)
                     places.remove(store.report_url(version.url))

@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
 
 from sparsedist.estimator import Estimator
 from sparsedist.ingest import READERS
@@ -71,7 +71,8 @@ class Train(Section):
         for model in self.model[:-1]:
             if not hasattr(model_class(model.type), "transform"):
                 raise ValueError(f"{model.type} has no transform, so it can only end a chain")
-        self.recipe.Options.model_validate(self.options)
+        # Nested, so that a mistake is named by its whole path.
+        create_model("Train", options=self.recipe.Options).model_validate({"options": self.options})
         return self
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sparsedist.arrays import Matrix
+from sparsedist.arrays import Array, Matrix
 from sparsedist.estimator import Estimator
 from sparsedist.storage.models import StoredModel, read_model, write_model
 from sparsedist.storage.versions import Version
@@ -34,6 +34,11 @@ class Trained:
     def model(self) -> Any:
         """The last model of the chain."""
         return self.models[-1]
+
+    @property
+    def feature_names(self) -> Array | None:
+        """The columns that the first model learnt, if they had names."""
+        return self.extras.get("feature_names", getattr(self.models[0], "feature_names_in_", None))
 
     def prepare(self, X: Matrix) -> Matrix:
         """X as the last model takes it: through the transforms of those before."""

@@ -21,10 +21,10 @@ from sparsedist.storage.versions import Draft, Version, VersionedStore
 
 
 @redo_on_conflict
-def train(spec: Train) -> Result:
+def train(spec: Train, input_version: int | None = None) -> Result:
     assert spec.input is not None
     began, recipe = time.monotonic(), spec.recipe
-    data, store = open_dataset(spec.input), VersionedStore(spec.output, "model")
+    data, store = open_dataset(spec.input, input_version), VersionedStore(spec.output, "model")
     draft, versions = store.draft(), store.versions()
     rejected = [version for version, action in versions.values() if action == "reject"]
     skipped = frozenset(source for version in rejected for source in version.sources)

@@ -142,12 +142,16 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         """The mean log-density of the rows."""
         return float(self.score_samples(X).mean(dtype=np.float64))
 
+    def anomaly_score(self, X: Any) -> Matrix:
+        """Each row's −log-density, in which a missing value counts as a typical one."""
+        return self._map(expectation.block_anomaly_scores, X)
+
     def is_anomaly(self, X: Any) -> Matrix:
-        """Whether each row's log-density is below `threshold_`."""
+        """Whether each row's anomaly score is above −`threshold_`."""
         check_is_fitted(self)
         if self.threshold_ is None:
             raise InputError("is_anomaly needs a model fitted with a contamination rate")
-        return self.score_samples(X) < self.threshold_
+        return self.anomaly_score(X) > -self.threshold_
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on X: lower is better."""
@@ -208,9 +212,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
                 outcome, self.path_ = self._choose_size(solver, fits)
             mixture, self.lower_bound_ = outcome.state
             self._store(mixture, floor, rows.dtype)
-            self.threshold_: float | None = None
-            if self.contamination is not None:
-                self.threshold_ = solver.score_quantile(mixture, self.contamination)
+            self.threshold_: float | None = self._threshold(solver, mixture, past)
         self.total_weight_: float = rows.total_weight + (past.total_weight if past else 0.0)
         self.lower_bounds_ = [step["log_likelihood"] for step in outcome.history]
         self._record_outcome(outcome)
@@ -285,16 +287,26 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         with open_rows(sample.X, self.accepts, **options) as sampled_rows:
             return solver.rehearse(sampled_rows, start)
 
+    def _threshold(self, solver: Solver, mixture: Mixture, past: Past | None) -> float | None:
+        if self.contamination is None:
+            return None
+        quantile = solver.score_quantile(mixture, self.contamination)
+        if past is None or self.threshold_ is None:
+            return quantile
+        weights = past.total_weight, solver.rows.total_weight
+        return float(np.average([self.threshold_, quantile], weights=weights))
+
     def _choose_size(
         self, solver: Solver, fits: dict[int, Outcome[State]]
     ) -> tuple[Outcome[State], list[dict[str, float]]]:
         if np.ndim(self.n_components) == 0:
             return next(iter(fits.values())), []
-        path, n_rows = [], solver.rows.total_weight
+        # Weights that add up to less than the rows are shares, and no count of the evidence.
+        path, n_rows = [], max(solver.rows.total_weight, solver.rows.sum(starts.count_weighted))
         for size, outcome in fits.items():
-            total = solver.log_likelihood(outcome.state.mixture)
-            bic = self._bic(total, n_rows, size)
-            path.append({"n_components": size, "bic": bic, "log_likelihood": total / n_rows})
+            mean = solver.log_likelihood(outcome.state.mixture) / solver.rows.total_weight
+            bic = self._bic(mean * n_rows, n_rows, size)
+            path.append({"n_components": size, "bic": bic, "log_likelihood": mean})
         return fits[int(min(path, key=lambda point: point["bic"])["n_components"])], path
 
     def _store(self, mixture: Mixture, floor: Floor, dtype: np.dtype[Any]) -> None:

@@ -39,6 +39,23 @@ def block_scores(block: Block, density: Density) -> Array:
     return _per_row(block, density, "scores").astype(block.X.dtype, copy=False)
 
 
+def block_anomaly_scores(block: Block, density: Density) -> Array:
+    """−log-density, in which a gap counts as a typical value of the row's likeliest component.
+
+    Left out, a gap would raise or lower the score by the logarithm of its feature's unit.
+    """
+    if not block.has_nan:
+        return -block_scores(block, density)
+    squares = density.factors**2
+    precisions = squares.sum(axis=1) if squares.ndim == 3 else squares
+    entropies = np.log(math.tau * math.e / precisions) / 2
+    scores = np.empty(len(block.X), block.X.dtype)
+    (complete, _, whole, _), (others, _, out, _) = _evaluate(block, density, "scores")
+    scores[complete] = -whole.scores
+    scores[others] = (np.isnan(block.X[others]) * entropies[out.labels]).sum(axis=1) - out.scores
+    return scores
+
+
 def block_labels(block: Block, density: Density) -> Array:
     return _per_row(block, density, "labels")
 

@@ -50,6 +50,11 @@ def density_of(mixture: Mixture, dtype: np.dtype) -> Density:
             "a component's covariance is singular, as with repeated rows, a constant column or "
             'too many components: use reg_covar="auto", or a larger number'
         ) from None
+    if np.abs(factors).max() > math.sqrt(np.finfo(dtype).max):
+        raise InputError(
+            f"a component's variance is too small for {dtype}: scale the data up, or give "
+            "reg_covar a larger number"
+        )
     return Density.of(mixture.weights, mixture.means.astype(dtype).astype(np.float64), factors)
 
 

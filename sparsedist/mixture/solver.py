@@ -9,7 +9,11 @@ import numpy as np
 from sparsedist.arrays import Array
 from sparsedist.engine import Block, FitLoop, Outcome, Rows, Step, add
 from sparsedist.mixture.covariance import Form, diagonals
-from sparsedist.mixture.expectation import block_log_likelihood, block_scores, block_statistics
+from sparsedist.mixture.expectation import (
+    block_anomaly_scores,
+    block_log_likelihood,
+    block_statistics,
+)
 from sparsedist.mixture.floor import Floor
 from sparsedist.mixture.model import Density, Mixture, density_of, maximise, statistics_of
 
@@ -89,5 +93,5 @@ class Solver(NamedTuple):
 def _sampled_scores(block: Block, model: tuple[Density, float, int]) -> Array:
     density, share, seed = model
     kept = np.random.default_rng([seed, block.start]).random(len(block.X)) < share
-    scores = block_scores(Block(block.X[kept], has_nan=block.has_nan), density)
+    scores = -block_anomaly_scores(Block(block.X[kept], has_nan=block.has_nan), density)
     return np.array([scores, np.ones(len(scores)) if block.weight is None else block.weight[kept]])

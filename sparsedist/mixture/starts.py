@@ -51,7 +51,7 @@ def draw_sample(rows: Rows, size: int, rng: np.random.Generator) -> Block:
     sample = rows.sample(size, rng)
     if sample.weight is None or sample.weight.all():
         return sample
-    n_weighted = rows.sum(_count_weighted)
+    n_weighted = rows.sum(count_weighted)
     draw = min(1.0, size / n_weighted), int(rng.integers(2**63))
     return rows.take(np.concatenate(rows.collect(_draw_weighted, draw)))
 
@@ -119,6 +119,10 @@ def group_statistics(block: Block, model: tuple[Array, bool]) -> Statistics:
     return Statistics(0.0, np.array(counts), np.array(first), np.array(second))
 
 
+def count_weighted(block: Block, _: None) -> int:
+    return len(block.X) if block.weight is None else int(np.count_nonzero(block.weight))
+
+
 def column_means(X: Array) -> Array:
     observed = np.maximum(1, (~np.isnan(X)).sum(axis=0))
     return np.asarray(np.nansum(X, axis=0, dtype=np.float64) / observed, X.dtype)
@@ -162,10 +166,6 @@ def _array(value: object, name: str, shape: tuple[int, ...]) -> Array | None:
 
 def _count_observed(block: Block, _: None) -> Array:
     return np.asarray((~np.isnan(block.X)).sum(axis=0))
-
-
-def _count_weighted(block: Block, _: None) -> int:
-    return int(np.count_nonzero(np.asarray(block.weight)))
 
 
 def _draw_weighted(block: Block, draw: tuple[float, int]) -> Array:

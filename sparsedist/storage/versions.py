@@ -7,6 +7,7 @@ record of a log, only if that is absent, so readers see the old version or the n
 import json
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -21,6 +22,7 @@ Kind = Literal["model", "dataset"]
 Action = Literal["commit", "reject", "rollback", "promote", "readmit", "remove"]
 
 _MARKER = "sparsedist-store.json"
+_READS_AT_ONCE = 16
 _NOUNS = {"model": "a model store", "dataset": "an ingested data set"}
 
 
@@ -62,6 +64,7 @@ class VersionedStore:
         if kind and found and kind != found:
             raise StoreError(f"{self._name} is {_NOUNS[found]}, not {_NOUNS[kind]}")
         self.kind = kind or found
+        self._records: dict[int, Record] = {}  # a record never changes
 
     @staticmethod
     def kind_at(url: places.Url) -> Kind | None:
@@ -91,7 +94,9 @@ class VersionedStore:
 
     def log(self, start: int = 0) -> list[Record]:
         """The records from the `start`-th on, oldest first."""
-        return [self._read(number) for number in range(start + 1, self._log_length() + 1)]
+        # Years of nightly runs leave thousands, and on S3 each is a request.
+        with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+            return list(pool.map(self._read, range(start + 1, self._log_length() + 1)))
 
     def head(self) -> Record | None:
         return self._read(length) if (length := self._log_length()) else None
@@ -248,10 +253,13 @@ class VersionedStore:
         return max((int(stem) for stem in stems if stem.isdigit()), default=0)
 
     def _read(self, number: int) -> Record:
+        if number in self._records:
+            return self._records[number]
         try:
             record = Record.model_validate_json(places.read_bytes(self._record_url(number)) or b"")
         except ValidationError:
             raise StoreError(f"record {number} of {self._name}/log is damaged or missing") from None
         for version in filter(None, (record.version, record.current)):
             version.url = f"{self.url}/{version.prefix}"
+        self._records[number] = record
         return record

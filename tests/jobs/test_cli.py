@@ -38,6 +38,16 @@ def test_a_days_work(command):
     assert "Version 2 is now current" in command("rollback model --to 2")
 
 
+def test_a_remote_report_opens_from_a_copy(command, monkeypatch, tmp_path):
+    store, opened = f"memory://{tmp_path.name}/model", []
+    command(f"run job.yaml --set train.output={store}")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("typer.launch", opened.append)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    command(f"report {store}")
+    assert "Accepted" in Path(*opened).read_text()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -53,7 +53,7 @@ def test_a_file_saved_on_windows_is_the_same_job(file, encoding):
         ({"train.model.n_component": 2}, "n_component=2"),
         ({"train.model.n_components": "many"}, "n_components='many'"),
         ({"train.model.type": "gmm"}, "unknown model type 'gmm'"),
-        ({"train.options.x": 1}, "x: unknown key"),
+        ({"train.options.x": 1}, "train.options.x: unknown key"),
         ({"train.input": None}, "train.input is missing"),
         ({"train.output.deeper": 1}, "cannot set train.output.deeper"),
         ({"train.model": [{"type": "gaussian_mixture"}] * 2}, "can only end a chain"),
@@ -86,4 +86,10 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" f
 def test_broken_files_are_named(file, text, cause):
     file.write_text(text)
     with pytest.raises(InputError, match=cause):
+        load_job(file)
+
+
+def test_an_impossible_date_is_one_message(file):
+    file.write_text(TEXT.replace("output: model", "output: 2026-13-45"))
+    with pytest.raises(InputError, match="impossible date"):
         load_job(file)

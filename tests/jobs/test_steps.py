@@ -99,6 +99,7 @@ def test_parquet_results_hold_clusters_scores_and_flags(job):
         ({"apply__output": "model/labels"}, StoreError, "lies in model"),
         ({"apply__output": "notes.txt"}, StoreError, "did not write"),
         ({"apply__output": "notes.txt/labels"}, StoreError, "cannot write"),
+        ({"apply__output": "labels.csv"}, InputError, "a .parquet or a .zarr name"),
         ({"apply__action": "recommend"}, InputError, "can only do: predict"),
         ({"apply__action": "transform"}, InputError, "can only do: predict"),
         ({"apply__options": {"n": 3}}, InputError, "apply.options.n: unknown key"),

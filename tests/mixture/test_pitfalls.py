@@ -205,3 +205,41 @@ def test_a_warm_start_judges_convergence_afresh_and_keeps_the_order():
     assert_allclose(model.fit(X[::-1] + 1).means_, before + 1, atol=1e-3)
     with pytest.raises(InputError, match="n_components"):
         model.set_params(n_components=4).fit(X)
+
+
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_gaps_make_no_row_an_anomaly_in_any_units(form):
+    X = blobs(1500, missing=0.15)
+    model = GaussianMixture(3, covariance_type=form, contamination=0.1, random_state=0)
+    small, large = (model.fit(X * unit).is_anomaly(X * unit) for unit in (1e-5, 1e5))
+    assert_array_equal(small, large)
+    gaps = np.isnan(X).any(axis=1)
+    assert 0.04 < small[gaps].mean() < 0.12
+    assert_allclose(model.anomaly_score(X)[~gaps], -model.score_samples(X[~gaps]))
+
+
+def test_a_small_batch_barely_moves_the_threshold():
+    X = np.random.default_rng(0).permutation(blobs())
+    model = GaussianMixture(3, contamination=0.05, random_state=0).partial_fit(X)
+    model.partial_fit(model.means_[:1])
+    assert model.is_anomaly(X).mean() == pytest.approx(0.05, abs=0.01)
+
+
+def test_weights_that_add_up_to_one_choose_the_same_size():
+    X, model = blobs(), GaussianMixture([2, 3, 5], random_state=0)
+    assert model.fit(X, sample_weight=np.full(len(X), 1 / len(X))).n_components_ == 3
+
+
+@every_form
+def test_variances_that_float32_cannot_invert_are_refused(form):
+    with pytest.raises(InputError, match="too small for float32"):
+        GaussianMixture(3, covariance_type=form).fit((blobs() * 1e-20).astype("f4"))
+
+
+def test_a_dask_frame_with_its_columns_in_another_order_is_refused():
+    import dask.dataframe as dd
+
+    frame = dd.from_pandas(pd.DataFrame(blobs(), columns=list("abcde")), 2)
+    model = GaussianMixture(3).fit(frame)
+    with pytest.raises(InputError, match="same order"):
+        model.predict(frame[list("edcba")])

@@ -21,13 +21,12 @@ _DRAWN_ROWS = 3000
 
 class Clusters(Predict):
     def columns(self, model: Any, X: Matrix) -> dict[str, Matrix]:
-        return {"cluster": model.predict(X)} | _anomaly_columns(model, model.score_samples(X))
+        return {"cluster": model.predict(X)} | _anomaly_columns(model, X)
 
 
 class Densities(Score):
     def columns(self, model: Any, X: Matrix) -> dict[str, Matrix]:
-        scores = model.score_samples(X)
-        return {"score": scores} | _anomaly_columns(model, scores)
+        return {"score": model.score_samples(X)} | _anomaly_columns(model, X)
 
 
 class MixtureRecipe(Recipe):
@@ -81,9 +80,10 @@ class MixtureRecipe(Recipe):
         weights.set(title="Weights", xlabel="cluster")
 
 
-def _anomaly_columns(model: Any, scores: Matrix) -> dict[str, Matrix]:
-    flags = {} if model.threshold_ is None else {"is_anomaly": scores < model.threshold_}
-    return {"anomaly_score": -scores} | flags
+def _anomaly_columns(model: Any, X: Matrix) -> dict[str, Matrix]:
+    scores = model.anomaly_score(X)
+    flags = {} if model.threshold_ is None else {"is_anomaly": scores > -model.threshold_}
+    return {"anomaly_score": scores} | flags
 
 
 def _renumber(trained: Trained, previous: Trained, sample: Array) -> float:

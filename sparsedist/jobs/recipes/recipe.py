@@ -77,7 +77,8 @@ class Recipe:
     def fit(self, run: Training) -> Trained:
         """Fit each model of the chain to the output of the one before."""
         X, first, previous = run.data.X, run.models[0], run.previous
-        if previous and getattr(first, "warm_start", False) and _can_continue(first, previous, X):
+        warm = getattr(first, "warm_start", False)
+        if previous and warm and _can_continue(first, previous, run.data):
             first.adopt(previous.models[0])
         for model in run.models:
             weighted = "weight" in run.data.arrays and has_fit_parameter(model, "sample_weight")
@@ -85,7 +86,8 @@ class Recipe:
             model.fit(X, run.data.arrays.get("y"), **weights)
             if model is not run.models[-1]:
                 X = model.transform(X)
-        return Trained(run.models)
+        names = run.data.feature_names
+        return Trained(run.models, extras={} if names is None else {"feature_names": names})
 
     def loss(self, trained: Trained, X: Array) -> float:
         """A positive loss on held-out rows; the gate looks at the ratio of two."""
@@ -124,9 +126,9 @@ class Recipe:
 
 
 def same_shape(one: Trained, other: Trained) -> bool:
-    """Whether two versions are chains of the same types on input of the same width."""
+    """Whether two versions are chains of the same types on input of the same columns."""
     types, other_types = ([type(model) for model in each.models] for each in (one, other))
-    return types == other_types and one.models[0].n_features_in_ == other.models[0].n_features_in_
+    return types == other_types and _takes(one, other.models[0].n_features_in_, other.feature_names)
 
 
 def sample_rows(X: Matrix, size: int, n_chunks: int = 16) -> Array:
@@ -137,9 +139,17 @@ def sample_rows(X: Matrix, size: int, n_chunks: int = 16) -> Array:
         return np.asarray(rows.sample(size, np.random.default_rng(0)).X)
 
 
-def _can_continue(model: Any, previous: Trained, X: Matrix) -> bool:
-    old = previous.models[0]
-    if type(old) is not type(model) or (X.ndim == 2 and old.n_features_in_ != X.shape[1]):
+def _takes(trained: Trained, width: int, names: Array | None) -> bool:
+    learnt = trained.feature_names
+    same_names = names is None or learnt is None or list(names) == list(learnt)
+    return trained.models[0].n_features_in_ == width and same_names
+
+
+def _can_continue(model: Any, previous: Trained, data: Dataset) -> bool:
+    old, X = previous.models[0], data.X
+    if type(old) is not type(model):
+        return False
+    if X.ndim == 2 and not _takes(previous, X.shape[1], data.feature_names):
         return False
     was, now = old.get_params(), model.get_params()
     return all(np.array_equal(was[name], now[name]) for name in now.keys() - _INCIDENTAL)
