@@ -36,7 +36,7 @@ def race(contenders, test, repeats=3):
 def vowpal_timing(name, path, test_path, test_y):
     from benchmarks.linear import vowpal
 
-    seconds, model = best_of(1, partial(vowpal.train, path))
+    seconds, model = best_of(2, partial(vowpal.train, path))
     loss = data.held_out_loss(vowpal.scores(model, test_path), test_y)
     return Timing(name, seconds, f"log-loss {loss:.4f}")
 

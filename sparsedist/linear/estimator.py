@@ -13,7 +13,7 @@ from sparsedist.arrays import Array, Csr, Matrix
 from sparsedist.engine import Accepts, Block, Outcome, Rows, is_lazy, map_rows, open_rows
 from sparsedist.engine.inputs import as_array, as_column, working_dtype
 from sparsedist.errors import InputError
-from sparsedist.estimator import Estimator
+from sparsedist.estimator import Estimator, fitting
 from sparsedist.linear import defaults
 from sparsedist.linear.hands import Coding
 from sparsedist.linear.losses import LOSSES
@@ -78,10 +78,24 @@ class SparseLinearModel(Estimator):
         self.__dict__.pop("feature_names_in_", None)
         return self
 
+    @fitting
+    def fit_after(self, look: Callable[[Rows], None], X: Any, y: Any, weight: Any = None) -> Self:
+        """`fit`, which first shows its checked rows to `look`, so that one read serves both."""
+        return self._fit(X, y, weight, partial=False, look=look)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "state_")
 
-    def _fit(self, X: Any, y: Any, weight: Any, *, partial: bool, classes: Any = None) -> Self:
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        *,
+        partial: bool,
+        classes: Any = None,
+        look: Callable[[Rows], None] | None = None,
+    ) -> Self:
         continues = (partial or self.warm_start) and hasattr(self, "state_")
         X = self._matrix(X, reset=not continues)
         # The gradient methods overwrite a weight, so a column may occur only once in a row.
@@ -91,6 +105,8 @@ class SparseLinearModel(Estimator):
             open_rows(X, accepts, seconds_per_entry=SECONDS_PER_ENTRY, **columns) as rows,
             self._loop(rows, continues=continues) as loop,
         ):
+            if look is not None:
+                look(rows)
             tasks = loop.once("tasks", lambda: self._tasks(rows))
             unit = None
             if self.scale_features:

@@ -7,6 +7,7 @@ from scipy.special import expit, log_expit, log_softmax
 
 from sparsedist.arrays import Array
 from sparsedist.engine import Block, Rows
+from sparsedist.engine.graph import add
 from sparsedist.linear.estimator import block_scores
 from sparsedist.linear.losses import HINGE, LOSSES, row_losses
 from sparsedist.linear.state import State, positives
@@ -68,10 +69,13 @@ class _Sums(NamedTuple):
     gaps: Array  # by bin of probability: Σ(probability − outcome)
 
 
-def evaluate(model: Any, rows: Rows) -> dict[str, float]:
-    """The model's weighted mean loss on `rows`, and the figures that suit its kind."""
+def evaluate(model: Any, rows: Rows, more: Block | None = None) -> dict[str, float]:
+    """The weighted mean loss on `rows` and any `more`, and the figures that suit the model."""
     scorer, total = Scorer.of(model), rows.total_weight
     sums = rows.sum(_block_sums, scorer)
+    if more is not None:
+        sums = add([sums, _block_sums(more, scorer)])
+        total += more.X.shape[0] if more.weight is None else more.weight.sum()
     figures = {LOSS_NAMES[scorer.loss]: sums.loss / total}
     if scorer.classes is None:
         figures["RMSE"] = np.sqrt(sums.hits / total)

@@ -167,6 +167,70 @@ def test_changed_settings_start_afresh_only_if_nothing_is_lost():
     assert rows_learnt() == 2000
 
 
+def test_another_label_or_weight_column_is_another_model():
+    table = write_day(1)
+    table.assign(left=1 - table.clicked, worth=table.price).to_csv(
+        "data/clicks/01.csv", index=False
+    )
+    train()
+    price = current().model.coef_[0, 0]
+    assert train(**{"ingest.columns.weight": "worth"})
+    assert train(**{"ingest.columns.label": "left"})
+    assert current().model.coef_[0, 0] == pytest.approx(-price, rel=0.2)
+    Path("data/clicks/01.csv").unlink()
+    write_day(2)
+    with pytest.raises(InputError, match="label column has changed"):
+        train()
+
+
+def test_a_version_saved_by_hand_is_not_silently_thrown_away():
+    write_day(1)
+    train()
+    sd.load(STORE).save(STORE)
+    assert not current().extras
+    with pytest.raises(InputError, match="no job made it"):
+        train()
+    assert train(**{"train.options.allow_restart": True})
+
+
+def test_ruinous_parameters_are_rejected_but_not_that_days_files():
+    gated = {"train.gate.holdout": 0.1}
+    write_day(1, 2000)
+    train(**gated)
+    write_day(2)
+    with pytest.raises(GateError, match="held-out log-loss"):
+        train(**gated, **{"train.model.alpha": 100})
+    assert train(**gated)
+    assert rows_learnt() == 1800 + 900
+
+
+def test_held_out_rows_count_in_the_days_scores_and_go_when_the_gate_is_off():
+    settings = {"train.gate.holdout": 0.2, "ingest.columns.weight": "price"}
+    write_day(1)
+    train(**settings)
+    table = write_day(2)
+    apply("predict_proba", "chances.parquet", "data/clicks/02.csv")
+    train(**settings)
+    chances = pd.read_parquet("chances.parquet").probability
+    expected = log_loss(table.clicked, chances, sample_weight=table.price)
+    assert current().metrics["log-loss"] == pytest.approx(expected, 1e-5)
+    held_out = current().extras["held_out"]
+    np.testing.assert_allclose(held_out["weight"], held_out["X"][:, [0]].toarray()[:, 0], 1e-6)
+    assert len(held_out["y"]) == 400
+    write_day(3)
+    train(**settings | {"train.gate.holdout": 0})
+    assert current().extras["held_out"] is None
+
+
+def test_a_grown_file_is_known_although_its_labels_are_no_longer_whole():
+    lines = [f"{row % 7} 1:{row % 5}\n" for row in range(100)]
+    job = load_job(CONFIGS / "libsvm-sweep.yaml", {"train.model.type": "sparse_linear_regressor"})
+    for more in ([], ["0.5 1:2\n"]):
+        Path("data/libsvm/log.svm").write_text("".join(lines + more))
+        figures = run_job(job)[1].figures
+    assert figures["rows so far"] == 101
+
+
 def test_export_names_the_weights_and_keeps_text_inert():
     write_day(1).rename(columns={"price": "=price"}).to_csv("data/clicks/01.csv", index=False)
     train(**{"ingest.columns.numeric": ["=price"]})

@@ -9,17 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field
 
-from sparsedist.engine import as_matrix, open_rows
+from sparsedist.arrays import Array
+from sparsedist.engine import Block, Rows, as_matrix
 from sparsedist.errors import InputError
 from sparsedist.jobs.actions import Action
 from sparsedist.jobs.recipes import linear_holdout, linear_ledger
 from sparsedist.jobs.recipes.linear_actions import actions_for
-from sparsedist.jobs.recipes.linear_features import feature_space, names_in_use, same_space
+from sparsedist.jobs.recipes.linear_features import (
+    feature_space,
+    names_in_use,
+    same_setting,
+    same_space,
+)
 from sparsedist.jobs.recipes.linear_ledger import Part
 from sparsedist.jobs.recipes.linear_picture import draw_model
 from sparsedist.jobs.recipes.recipe import Recipe, Training, TrainOptions
 from sparsedist.jobs.trained import Trained
-from sparsedist.linear.estimator import SECONDS_PER_ENTRY
 from sparsedist.linear.evaluation import evaluate
 from sparsedist.storage.datasets import Dataset, open_dataset
 from sparsedist.storage.encoding import digest
@@ -30,6 +35,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _INCIDENTAL = {"block_rows", "parallel_tasks", "random_state", "warm_start"}
+_LABEL = "label", "label_type"
 _DAYS_SHOWN = 60
 
 
@@ -59,24 +65,27 @@ class LinearRecipe(Recipe):
             return None
         current = base and _widened(base.model, data.X.shape[1])
         new = linear_ledger.fresh_rows(data, parts)
-        scores, held_out, weight = _look_before_learning(current, new, parts, run)
         if current is not None:
             model.adopt(current)
-        model.fit(new.X, new.arrays["y"], sample_weight=weight)
+        scores, held_out = _learn(model, current, new, linear_holdout.choose(parts, run.holdout))
 
         known = {entry["digest"] for entry in _ledger(run.previous)}
         extras: dict[str, Any] = {
             "ledger": [*before["ledger"], *linear_ledger.entries(data, parts)],
             "features": feature_space(data),
             "names": names_in_use(model, data, before.get("names")),
-            "held_out": before.get("held_out"),
+            "held_out": before.get("held_out") if run.holdout else None,
         }
         if held_out is not None:
             extras["held_out"] = linear_holdout.renewed(extras["held_out"], held_out)
         trained = Trained([model], _metrics(model, parts, scores, base), extras)
-        trained.sources = [part.source for part in parts if part.digest not in known]
-        if current is not None:
-            trained.comparison = linear_holdout.compare(model, current, before["held_out"])
+        # If new settings are rejected, the files are not to blame.
+        if run.previous is None or _settings(run.previous.model) == _settings(model):
+            trained.sources = [part.source for part in parts if part.digest not in known]
+        if run.holdout and run.previous is not None and _comparable(run.previous, trained):
+            rival = current or _widened(run.previous.model, data.X.shape[1])
+            rows = run.previous.extras["held_out"]
+            trained.comparison = linear_holdout.compare(model, rival, rows)
         return trained
 
     def draw(self, trained: Trained, data: Dataset, figure: "Figure") -> None:
@@ -123,15 +132,28 @@ def _settings(model: Any) -> str:
 def _base(run: Training) -> Trained | None:
     """The version to go on from, or None to start afresh."""
     previous, model = run.previous, run.models[0]
-    if previous is None or not (ledger := _ledger(previous)):
+    if previous is None:
         return None
+    if not (ledger := _ledger(previous)):
+        alike = [type(each) for each in previous.models] == [type(model)]
+        if alike and not run.options.allow_restart:
+            raise InputError(
+                "cannot go on from the current version: no job made it, so the files that it has "
+                "learnt are unknown. Roll back to a job's version, choose another train.output, "
+                "or set train.options.allow_restart to start afresh"
+            )
+        return None
+    spaces = previous.extras["features"], feature_space(run.data)
     if type(previous.model) is not type(model):
         obstacle = "the type of model has changed"
-    elif not same_space(previous.extras["features"], feature_space(run.data)):
+    elif not same_space(*spaces):
         obstacle = "the features have changed"
+    elif not same_setting(*spaces, *_LABEL):
+        obstacle = "the label column has changed"
     else:
         obstacle = model.obstacle_to_continuing(previous.model)
-    if obstacle is None and _settings(model) == _settings(previous.model):
+    as_before = _settings(model) == _settings(previous.model) and same_setting(*spaces, "weight")
+    if obstacle is None and as_before:
         return previous
     if linear_ledger.holds_all(run.data, ledger) or (obstacle and run.options.allow_restart):
         logger.info("Training afresh, as %s", obstacle or "the parameters have changed")
@@ -149,21 +171,36 @@ def _widened(model: Any, width: int) -> Any:
     return model if model.n_features_in_ == width else copy.copy(model).widen(width)
 
 
-def _look_before_learning(
-    current: Any, new: Dataset, parts: list[Part], run: Training
-) -> tuple[dict[str, float], Any, Any]:
-    """The current model's scores on the new rows, the rows held out, and weights that omit them."""
-    chosen, weight = linear_holdout.choose(parts, run.holdout), new.arrays.get("weight")
-    if current is None and not len(chosen):
-        return {}, None, weight
-    options = {"y": new.arrays["y"], "weight": weight, "seconds_per_entry": SECONDS_PER_ENTRY}
-    with open_rows(new.X, run.models[0].accepts, **options) as rows:
-        scores = {} if current is None else evaluate(current, rows)
-        if not len(chosen):
-            return scores, None, weight
-        learnt = np.ones(rows.n_rows, np.bool_)
+def _comparable(previous: Trained, trained: Trained) -> bool:
+    """Whether the rows that `previous` held out give both versions the same kind of loss."""
+    if "held_out" not in previous.extras or previous.model.loss != trained.model.loss:
+        return False
+    spaces = previous.extras["features"], trained.extras["features"]
+    return same_space(*spaces) and same_setting(*spaces, *_LABEL)
+
+
+def _learn(
+    model: Any, current: Any, new: Dataset, chosen: Array
+) -> tuple[dict[str, float], Block | None]:
+    """Fit all but the `chosen` rows. Return the current model's scores on all, and those rows."""
+    given = weight = new.arrays.get("weight")
+    if len(chosen):
+        learnt = np.ones(new.X.shape[0], np.bool_)
         learnt[chosen] = False
-        return scores, rows.take(chosen), learnt if weight is None else weight * learnt
+        weight = learnt if given is None else given * learnt
+    scores: dict[str, float] = {}
+    held_out = None
+
+    def look(rows: Rows) -> None:
+        nonlocal held_out
+        if len(chosen):
+            own = None if given is None else np.asarray(given[chosen], np.float64)
+            held_out = rows.take(chosen)._replace(weight=own)
+        if current is not None:
+            scores.update(evaluate(current, rows, held_out))
+
+    model.fit_after(look, new.X, new.arrays["y"], weight)
+    return scores, held_out
 
 
 def _model_metrics(model: Any) -> dict[str, Any]:

@@ -20,6 +20,11 @@ def same_space(old: dict[str, Any], new: dict[str, Any]) -> bool:
     return old == new
 
 
+def same_setting(old: dict[str, Any], new: dict[str, Any], *names: str) -> bool:
+    """Whether two feature spaces were read alike in these respects, which leave X as it is."""
+    return all((old["recipe"] or {}).get(name) == (new["recipe"] or {}).get(name) for name in names)
+
+
 def names_in_use(model: Any, data: Dataset, earlier: dict[str, Any] | None) -> dict[str, Any]:
     """The known names of the columns with a weight, which may come from files long gone."""
     names = dict(zip(earlier["columns"].tolist(), earlier["names"], strict=True)) if earlier else {}
@@ -33,14 +38,16 @@ def names_in_use(model: Any, data: Dataset, earlier: dict[str, Any] | None) -> d
     return {"columns": np.array(kept, np.int64), "names": texts}
 
 
-def weight_table(model: Any, extras: dict[str, Any]) -> dict[str, list[Any]]:
+def weight_table(
+    model: Any, extras: dict[str, Any], most: int | None = None
+) -> dict[str, list[Any]]:
     """The non-zero weights by falling magnitude, after the intercepts, which have no column."""
     coef, stored = np.atleast_2d(model.coef_), extras.get("names")
     names = dict(zip(stored["columns"].tolist(), stored["names"], strict=True)) if stored else {}
     # A LIBSVM feature is best known by its number in the file.
     base = ((extras.get("features") or {}).get("recipe") or {}).get("index_base") or 0
     vectors, columns = np.nonzero(coef)
-    order = np.argsort(-np.abs(coef[vectors, columns]), kind="stable")
+    order = np.argsort(-np.abs(coef[vectors, columns]), kind="stable")[:most]
     vectors, columns = vectors[order], columns[order]
     table = {
         "feature": ["(intercept)"] * len(coef)

@@ -134,4 +134,8 @@ def _edges(data: Dataset, spans: Sequence[tuple[int, int]]) -> list[str]:
 def _plain(X: Matrix, y: Matrix) -> list[Any]:
     """Rows in a form that does not depend on the data set's width or on its types."""
     parts = (X.data, X.indices, X.indptr) if hasattr(X, "indptr") else (X,)
-    return [*(np.asarray(part, np.float64) for part in parts), y.tolist()]
+    # One label with a fraction, anywhere in the data set, turns every 1 into 1.0.
+    labels = [
+        int(each) if isinstance(each, float) and each.is_integer() else each for each in y.tolist()
+    ]
+    return [*(np.asarray(part, np.float64) for part in parts), labels]

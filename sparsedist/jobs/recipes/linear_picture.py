@@ -16,8 +16,8 @@ _WEIGHTS_SHOWN, _LONGEST_NAME = 16, 32
 def draw_model(trained: Trained, figure: "Figure") -> None:
     losses, weights = figure.subplots(1, 2)
     (_draw_path if trained.model.path_ else _draw_learning)(trained.model, losses)
-    table, first = weight_table(trained.model, trained.extras), np.size(trained.model.intercept_)
-    shown = slice(first, first + _WEIGHTS_SHOWN)
+    table = weight_table(trained.model, trained.extras, _WEIGHTS_SHOWN)
+    shown = slice(np.size(trained.model.intercept_), None)
     values, names = table["weight"][shown], [n[:_LONGEST_NAME] for n in table["feature"][shown]]
     if "class" in table:
         names = [
@@ -28,7 +28,7 @@ def draw_model(trained: Trained, figure: "Figure") -> None:
     weights.barh(range(len(values)), values, color=colours)
     weights.set_yticks(range(len(values)), names)
     weights.invert_yaxis()
-    weights.set_title(f"The largest of {len(table['weight']) - first:,} non-zero weights")
+    weights.set_title(f"The largest of {np.count_nonzero(trained.model.coef_):,} non-zero weights")
 
 
 def _draw_path(model: Any, axes: Any) -> None:
