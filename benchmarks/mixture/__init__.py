@@ -7,8 +7,8 @@ from benchmarks.mixture.cases import default_fit, iteration, on_cluster, overlap
 CASES = {
     "full32": partial(iteration, "full", 32, "float32", 200_000),
     "full64": partial(iteration, "full", 32, "float64", 200_000),
-    "diag32": partial(iteration, "diag", 256, "float32", 200_000),
-    "diag64": partial(iteration, "diag", 256, "float64", 200_000),
+    "diag32": partial(iteration, "diag", 256, "float32", 100_000),
+    "diag64": partial(iteration, "diag", 256, "float64", 100_000),
     "narrow": partial(iteration, "full", 16, "float32", 400_000, patch=4),
     "overlap": overlap,
     "default": default_fit,

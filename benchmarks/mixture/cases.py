@@ -42,7 +42,7 @@ def iteration(form: str, n_components: int, dtype: str, n_rows: int, patch: int 
     _compare_iterations(f"patches, {form}", X, held_out, start)
 
 
-def overlap(n_rows: int = 100_000) -> None:
+def overlap(n_rows: int = 40_000) -> None:
     """Every component is responsible for every row, so nothing can be skipped."""
     X = np.random.default_rng(0).normal(size=(n_rows, 64)).astype(np.float32)
     for form, n_components in (("full", 32), ("diag", 256)):
@@ -51,14 +51,19 @@ def overlap(n_rows: int = 100_000) -> None:
         _compare_iterations(f"fully overlapping components, {form}", X, X[:20_000], start)
 
 
-def default_fit(n_rows: int = 100_000, n_components: int = 16, seeds: int = 3) -> None:
+def default_fit(n_rows: int = 60_000, n_components: int = 16, seeds: int = 3) -> None:
     X, held_out = patches(n_rows, "float64")
-    sd.GaussianMixture(2).fit(X[:1000])
+    rough = sd.GaussianMixture(n_components, tol=1, random_state=0).fit(X)
+
+    def iteration_seconds(threads: int) -> float:
+        with threadpool_limits(threads):
+            return best_of(1, lambda: peers.scikit_learn(X, rough, 1))[0]
+
+    threads = min(range(1, CORES + 1), key=iteration_seconds)
     for seed in range(seeds):
         timings = []
         for name, estimator in _ESTIMATORS.items():
-            # Two threads are no faster for scikit-learn here; see the iteration cases.
-            with threadpool_limits(1, "blas"):
+            with threadpool_limits(threads, "blas"), warnings.catch_warnings(action="ignore"):
                 fit = partial(estimator(n_components, random_state=seed).fit, X)
                 seconds, model = best_of(1, fit)
             quality = f"held-out {model.score(held_out):.3f} after {model.n_iter_} iterations"

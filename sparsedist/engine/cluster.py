@@ -1,5 +1,6 @@
 """Start Dask clusters with the settings that our kernels need."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,10 @@ def started(cluster_class: Callable[..., Any], **options: Any) -> Iterator[Any]:
     """A running cluster of any class, closed on the way out."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_NO_TRIMMING))
+        # Prefect's log handler would print each routine message of the scheduler and the nannies.
+        chatter = logging.getLogger("distributed")
+        stack.callback(chatter.setLevel, chatter.level)
+        chatter.setLevel(logging.WARNING)
         # Nannies put their workers' thread limits into this process's environment.
         for name in dask.config.get("distributed.nanny.pre-spawn-environ"):
             stack.callback(_restore_variable, name, os.environ.get(name))

@@ -15,6 +15,7 @@ from sparsedist.errors import ClusterError, InputError, StoreError
 from sparsedist.jobs.actions import Source
 from sparsedist.jobs.applying import find_action, last_type
 from sparsedist.jobs.spec import Job
+from sparsedist.settings import setting
 from sparsedist.storage import places
 from sparsedist.storage.datasets import open_dataset
 from sparsedist.storage.files import SourceFile
@@ -143,8 +144,15 @@ def _sentinel(output: str) -> Iterator[str]:
 
 
 def _on_workers(client: Any, function: Any, *args: Any) -> dict[str, Any]:
+    # Tasks rather than `client.run`, which would import on the workers' event loops, and has no
+    # time limit.
+    futures = {
+        worker: client.submit(function, *args, workers=[worker], pure=False, priority=1)
+        for worker in client.nthreads()
+    }
     try:
-        return dict(client.run(function, *args))
+        patience = setting("worker-wait-seconds")
+        return {worker: future.result(patience) for worker, future in futures.items()}
     except ImportError as error:
         raise ClusterError(f"the workers lack a package that the job needs: {error}") from None
 

@@ -89,6 +89,7 @@ def test_a_worker_joins_and_another_leaves(trial):
     trial.assert_undisturbed()
 
 
+@pytest.mark.faults
 @every_algorithm
 def test_a_killed_scheduler_is_joined_again(trial, monkeypatch, tmp_path):
     monkeypatch.setattr(running, "RETRY_DELAYS", [0.1] * 3)
@@ -111,6 +112,6 @@ def test_a_killed_scheduler_is_joined_again(trial, monkeypatch, tmp_path):
 
     with ExitStack() as stack:
         restart_cluster()
-        joined = {"cluster.address": address, "cluster.timeout": 30}
+        joined = {"cluster.address": address, "cluster.timeout": 15}
         assert trial.run(joined, restart_cluster) == trial.steps
     trial.assert_undisturbed()
