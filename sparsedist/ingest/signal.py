@@ -1,5 +1,6 @@
 """Sound files, NumPy arrays or a table's column to one long signal."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
@@ -20,6 +21,8 @@ from sparsedist.storage.files import SourceFile
 from sparsedist.storage.writing import RowWriter
 
 _FRAMES_AT_A_TIME = 2**19
+# A recorder that writes to a pipe cannot know the length, and states one near 2 or 4 GB.
+_UNKNOWN_LENGTH = 0x7FFF0000
 
 
 class SignalColumns(Options):
@@ -54,6 +57,7 @@ class SignalReader(Reader, TableOptions):
     def _sound(self, file: SourceFile, rates: dict[int, str]) -> Iterator[tuple[Array, int]]:
         try:
             with open_stored(file) as stream, soundfile.SoundFile(stream) as sound:
+                _refuse_if_cut_short(sound, shown(file))
                 rates.setdefault(sound.samplerate, shown(file))
                 if len(rates) > 1:
                     found = " and ".join(f"{name} has {rate} Hz" for rate, name in rates.items())
@@ -98,3 +102,10 @@ class SignalReader(Reader, TableOptions):
                 f"to {count - 1}, or to mean"
             )
         return frames[:, self.channel or 0]
+
+
+def _refuse_if_cut_short(sound: Any, name: str) -> None:
+    """libsndfile reads what is left of a WAV file, and only notes the loss in its log."""
+    sizes = re.search(r"(?m)^data : (\d+) \(should be (\d+)\)", sound.extra_info)
+    if sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_LENGTH:
+        raise InputError(f"{name} is cut short: it has {sizes[2]} of its {sizes[1]} bytes of sound")

@@ -59,9 +59,6 @@ class TableFeatures(Features):
         if self.weight is not None and training:
             batch.weight = page.numbers(self.weight)
             page.reject(~(batch.weight >= 0), self.weight, "is not a weight of 0 or more")
-        for name in (self.id, self.label, *self.categorical, *self.text):
-            if name is not None and name in page.columns:
-                page.reject_totals(name, batch.X)
         good = page.good_rows()
         if self.hash_bits:
             fields = self._fields(page)

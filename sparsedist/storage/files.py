@@ -10,7 +10,7 @@ from sparsedist.storage import places
 
 _NOT_DATA = re.compile(
     r"|\..*|~\$.*|_SUCCESS|_(common_)?metadata|_temporary|_(started|committed)_\d+"
-    r"|__MACOSX|Thumbs\.db|desktop\.ini"
+    r"|__MACOSX|Thumbs\.db|desktop\.ini|_spark_metadata|.*(~|\._COPYING_|\.crdownload)"
 )
 
 
@@ -49,12 +49,17 @@ def _matches(pattern: str) -> list[SourceFile]:
             found |= fs.find(folder, detail=True)
     files = [
         _describe(fs, pattern, each, name, fs.info(each) if details.get("islink") else details)
-        for each, details in sorted(found.items())
+        for each, details in sorted(found.items(), key=lambda item: _by_name(item[0]))
         if is_data(name := each.removeprefix(root).lstrip("/")) and details["type"] != "directory"
     ]
     if not files:
         raise NoFilesError(f"no files match {places.redact(pattern)}")
     return files
+
+
+def _by_name(path: str) -> tuple[str, str]:
+    """Numbers count by value, so that day10 is later than day9."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path), path
 
 
 def is_data(name: str) -> bool:

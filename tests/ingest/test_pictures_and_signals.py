@@ -80,6 +80,10 @@ def test_sound_is_scaled_and_needs_a_channel_and_one_rate(ingest, save):
         ingest("signal", path)
     with pytest.raises(InputError, match=r"8000 Hz and .*9000 Hz"):
         ingest("signal", [path, save(wav(9000), "b.wav")], channel=0)
+    with pytest.raises(InputError, match=r"c\.wav is cut short"):
+        ingest("signal", save(wav(8000)[:-40], "c.wav"), channel=0)
+    piped = wav(8000)[:40] + b"\xff" * 4 + wav(8000)[44:]
+    assert len(ingest("signal", save(piped, "d.wav"), channel=0).X) == 50
 
 
 def test_a_signal_from_a_column_has_no_silent_gaps(ingest, save):

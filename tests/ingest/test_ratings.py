@@ -5,6 +5,7 @@ import lzma
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from sparsedist.errors import InputError
@@ -141,3 +142,16 @@ def test_pairs_and_users_keep_their_order(save):
     for text in ("User\n007\nNA\n", "007\nNA\n"):
         (users,) = read_ids(find_files(str(save(text))), PairOptions())
         assert users.to_pydict() == {"row": ["007", "NA"]}
+
+
+def test_the_tenth_day_is_later_than_the_ninth_and_a_backup_is_no_day(ingest, save):
+    for name, rating in {"day9.csv": 4, "day10.csv": 5, "day10.csv~": 1}.items():
+        folder = save(f"a,b,{rating}\n", name).parent
+    assert ratings(ingest("ratings", folder)) == {("a", "b"): 5}
+
+
+def test_integer_ids_that_a_gap_made_floats_keep_their_names(ingest, tmp_path):
+    table = pa.table({"user": [12345678901.0, np.nan, 0.5], "item": [7.0] * 3, "rating": [1, 2, 3]})
+    pq.write_table(table, path := tmp_path / "ratings.parquet")
+    data = ingest("ratings", path, on_bad_rows="skip")
+    assert ratings(data) == {("12345678901", "7"): 1, ("0.5", "7"): 3}

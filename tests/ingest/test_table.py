@@ -111,3 +111,31 @@ def test_a_totals_row_is_bad_and_a_firm_of_that_name_is_not(ingest, save):
     assert ingest("table", save(text + "7\n"), columns=columns).X.tolist() == [[1], [2], [7]]
     with pytest.raises(InputError, match=r"line 4.*row of sums"):
         ingest("table", save(text + "3\n"), columns=columns)
+
+
+@pytest.mark.parametrize("n_rows", [10, 45, 300])
+@pytest.mark.parametrize(
+    ("title", "lowest", "columns", "save_as"),
+    [
+        ("Total", -5, {"id": "firm"}, lambda frame: frame.to_csv(index=False).rstrip()),
+        ("Total", -5, {"id": "firm"}, lambda frame: frame.to_parquet()),
+        ("Total (EUR)", -5, {"numeric": "x"}, lambda frame: frame.to_csv(index=False) + ",,\n"),
+        ("Summe", 0, {"categorical": "firm", "label": "y"}, lambda frame: frame.to_csv()),
+        ("", 0, {}, lambda frame: frame[["x", "y"]].to_csv(index=False)),
+    ],
+)
+def test_a_totals_row_is_found_in_any_table(
+    ingest, save, small_blocks, n_rows, title, lowest, columns, save_as
+):
+    values = np.random.default_rng(0).integers(lowest, 99, (n_rows, 2))
+    frame = pd.DataFrame(values, columns=["x", "y"]).assign(firm="Total")
+    assert ingest("table", save(save_as(frame)), columns=columns).X.shape[0] == n_rows
+    frame.loc[n_rows] = [*values.sum(axis=0), title]
+    path = save(save_as(frame))
+    with pytest.raises(InputError, match=rf"(line {n_rows + 2}|row {n_rows + 1}):.*row of sums"):
+        ingest("table", path, columns=columns)
+    assert ingest("table", path, columns=columns, on_bad_rows="skip").X.shape[0] == n_rows
+
+
+def test_one_count_that_happens_to_be_a_sum_is_no_totals_row(ingest, save):
+    assert len(ingest("table", save("a,b,c\n" + "1,2,3\n" * 9 + "9,2,3\n")).X) == 10

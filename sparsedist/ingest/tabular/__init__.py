@@ -1,6 +1,7 @@
 """Delimited text, Parquet and NumPy files, all read as pages of named columns."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from sparsedist.ingest.options import TableOptions
@@ -9,6 +10,7 @@ from sparsedist.ingest.tabular.binary import NumpyFile, ParquetFile
 from sparsedist.ingest.tabular.delimited import DelimitedFile
 from sparsedist.ingest.tabular.header import Header, Wanted
 from sparsedist.ingest.tabular.page import Page
+from sparsedist.ingest.tabular.totals import refusing_totals
 from sparsedist.storage.files import SourceFile
 
 __all__ = ["Header", "Page", "Wanted", "read_header", "read_pages"]
@@ -29,10 +31,13 @@ def read_pages(
     file: SourceFile, options: TableOptions, wanted: Wanted, hasher: Any = None
 ) -> Iterator[Callable[[], Page]]:
     """The file's pages, each as a call that any thread can make. `hasher` is fed the content."""
-    if (binary := _BINARY.get(format_of(file) or "")) is None:
-        yield from DelimitedFile(file, options, wanted).pages(hasher)
+    binary = _BINARY.get(format_of(file) or "")
+    if binary is None:
+        text = DelimitedFile(file, options, wanted)
+        yield from refusing_totals(text.pages(hasher), partial(text.pages, None), wanted.numbers)
         return
-    yield from binary(file, options, wanted).pages()
+    read = binary(file, options, wanted).pages
+    yield from refusing_totals(read(), read, wanted.numbers)
     if hasher:
         with open_stored(file) as stream:
             while piece := stream.read(BLOCK_BYTES):

@@ -52,13 +52,21 @@ def string_parts(text: Any) -> tuple[Array, Array]:
 
 def to_text(column: Any) -> Any:
     """Text without surrounding spaces, with accents composed (NFC), and with "" for null."""
-    text = column.cast(pa.string())
+    text = _spelled(column) if pa.types.is_floating(column.type) else column.cast(pa.string())
     text = text.fill_null("") if text.null_count else text
     # As signed bytes, both white space and all that is not ASCII lie below "!".
     data = string_parts(text)[1].view(np.int8)
     if (lowest := data.min(initial=127)) <= ord(" "):
         text = pc.utf8_trim_whitespace(text)
     return pc.utf8_normalize(text, "NFC") if lowest < 0 else text
+
+
+def _spelled(column: Any) -> Any:
+    """Floats as text. One gap turns a column of integers into floats, and must not rename them."""
+    values = _floats(column)
+    whole = (np.abs(values) < 2**63) & (values == np.rint(values))
+    digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
+    return pc.if_else(whole, digits, pc.if_else(np.isnan(values), None, column.cast(pa.string())))
 
 
 def to_numbers(text: Any, decimal: str | None, thousands: str | None) -> Any:

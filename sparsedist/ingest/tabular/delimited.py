@@ -15,7 +15,7 @@ from pyarrow import csv
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import TableOptions, logger
-from sparsedist.ingest.streams import Lines, after_line, read_lines, shown
+from sparsedist.ingest.streams import MAX_LINE_BYTES, Lines, after_line, read_lines, shown
 from sparsedist.ingest.tabular import cells
 from sparsedist.ingest.tabular.header import Header, Wanted
 from sparsedist.ingest.tabular.layout import Layout, find_layout
@@ -24,6 +24,7 @@ from sparsedist.ingest.tabular.quoting import has_stray_quote, whole_records
 from sparsedist.storage.files import SourceFile
 
 _TOP_BYTES = 2**20
+_TAIL_BYTES = 2**16
 # Arrow takes a separator of one character.
 _STAND_IN = "\x1f"
 
@@ -50,7 +51,7 @@ class DelimitedFile:
                 separator == "," or separator == ";" or not has_stray_quote(top.text, separator)
             )
         parser = _Parser(self._name, self._options, self._wanted, layout, separator, quotes)
-        blocks = chain([top], blocks)
+        blocks = _without_short_blocks(chain([top], blocks))
         if quotes:
             yield from (partial(parser.page, *each) for each in whole_records(blocks, separator))
         else:
@@ -110,7 +111,9 @@ class _Parser:
             table = self._read(block.text, self._typed)
             if not _all_blank(table.columns).any():
                 # Line numbers cost a second reading, so they wait until a row is found to be bad.
-                return self._page(table, lambda row: self._read_as_text(block)[1][row], len(strays))
+                return self._page(
+                    block, table, lambda row: self._read_as_text(block)[1][row], len(strays)
+                )
         table, lines, misfits = self._read_as_text(block)
         for field in () if block.text.isascii() else self._field_of.values():
             if pc.any(pc.match_substring(table[field], "\ufffd")).as_py():
@@ -122,11 +125,13 @@ class _Parser:
                 "(check `separator`, and `skip_rows` for a title)"
             )
             self._options.report_bad(len(misfits), self._place(line), reason)
-        return self._page(table, lines.item, len(strays) + len(misfits))
+        return self._page(block, table, lines.item, len(strays) + len(misfits))
 
-    def _page(self, table: Any, line_of: Callable[[int], int], skipped: int) -> Page:
+    def _page(self, block: Lines, table: Any, line_of: Callable[[int], int], skipped: int) -> Page:
         columns = {name: _joined(table[field]) for name, field in self._field_of.items()}
-        return Page(columns, self._options, lambda row: self._place(line_of(row)), skipped)
+        tail = block.text[-_TAIL_BYTES:].decode(errors="replace")
+        last = tail.rstrip(f' \t\r\n"{self._separator}').rpartition("\n")[2].split(self._separator)
+        return Page(columns, self._options, lambda row: self._place(line_of(row)), skipped, last)
 
     def _place(self, line: int) -> str:
         return f"{self._name}, line {line}"
@@ -174,6 +179,18 @@ class _Parser:
             for row in np.flatnonzero(~filled):
                 filled[row] = b'"' in texts[min(lines[fits][row] - block.first, len(texts) - 1)]
         return table.filter(filled), lines[fits][filled], misfits
+
+
+def _without_short_blocks(blocks: Iterator[Lines]) -> Iterator[Lines]:
+    """Each scrap joined to the block before it, so that the last row has others to be judged by."""
+    held = next(blocks)
+    for block in blocks:
+        if 8 * len(block.text) < len(held.text) and len(held.text) < MAX_LINE_BYTES:
+            held = Lines(held.text + block.text, held.first)
+        else:
+            yield held
+            held = block
+    yield held
 
 
 def _tidy(text: bytes, layout: Layout) -> bytes:

@@ -1,6 +1,5 @@
 """Consecutive rows of one file, which know where they came from and which of them are bad."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Literal
@@ -14,7 +13,7 @@ from sparsedist.errors import InputError
 from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.tabular import cells
 
-_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
+_TEXT_TYPES = pa.string(), pa.large_string()
 
 
 class Page:
@@ -26,9 +25,11 @@ class Page:
         options: TableOptions,
         place: Callable[[int], str],
         skipped: int = 0,
+        last_line: Sequence[str] = (),
     ) -> None:
         self.columns, self.options, self.place, self.skipped = columns, options, place, skipped
         self.n_rows = len(next(iter(columns.values())))
+        self._last_line = last_line
         self._bad = np.zeros(self.n_rows, bool)
         self._faults: list[tuple[int, str]] = []
         self._advice: dict[Column, str | None] = {}
@@ -65,12 +66,10 @@ class Page:
         self.reject(np.diff(cells.string_parts(text)[0]) == 0, name, "is not an id")
         return text
 
-    def reject_totals(self, name: Column, values: Array) -> None:
-        """Mark a last row that is called Total in a column, and holds sums of `values` (n, d)."""
-        if self.n_rows > 2 and _TOTAL.fullmatch(str(self.columns[name][-1].as_py())):
-            sums = np.nansum(values[:-1], axis=0, dtype=np.float64)
-            if (np.isclose(sums, values[-1], rtol=1e-3, atol=0) & (sums != 0)).any():
-                self.reject(np.arange(self.n_rows) == self.n_rows - 1, name, "marks a row of sums")
+    def last_cells(self) -> list[str]:
+        """The text in the last row and, for a line of a file, in its unwanted columns too."""
+        texts = (each for each in self.columns.values() if each.type in _TEXT_TYPES)
+        return [*self._last_line, *(each[-1].as_py() or "" for each in texts)]
 
     def is_marked(self, text: Any, also: Sequence[str] = ()) -> Array:
         """Which cells are among the job's `missing` values, or `also`."""
@@ -113,7 +112,7 @@ class Page:
         widths = widths or self.widths(names)
         if self.n_rows == 0 or not names:
             return np.empty((self.n_rows, sum(widths)), dtype)
-        if len(names) > 1 and sum(widths) == len(names) and not any(map(self._is_vector, names)):
+        if len(names) > 1 and sum(widths) == len(names) and not any(map(self.is_vector, names)):
             batch = pa.record_batch([self._floats(name) for name in names], list(map(str, names)))
             values = np.asarray(batch.to_tensor(null_to_nan=True, row_major=True))
         else:
@@ -130,7 +129,7 @@ class Page:
                 )
         return values
 
-    def _is_vector(self, name: Column) -> bool:
+    def is_vector(self, name: Column) -> bool:
         return _holds_vectors(self.columns[name])
 
     def _vectors(self, name: Column, width: int) -> Array:
@@ -153,7 +152,7 @@ class Page:
 
     def _floats(self, name: Column) -> Any:
         column = self.columns[name]
-        if column.type not in (pa.string(), pa.large_string()):
+        if column.type not in _TEXT_TYPES:
             return self._cast(column, name)
         text = self.text(name)
         gaps = self.is_marked(text, cells.GAPS)
