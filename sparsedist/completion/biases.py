@@ -68,7 +68,9 @@ def _units_differ(moments: Moments) -> bool:
     excess = log_spread - np.quantile(log_spread, 0.5, weights=counts, method="inverted_cdf")
     chance = 3 / np.sqrt(counts)
     many_are_off = counts[np.abs(excess) - chance > np.log(2)].sum() > 0.005 * counts.sum()
-    return bool(many_are_off or np.any(excess - chance > np.log(4)))
+    # Raters may nearly all agree on an item, so a lone narrow column has to be far narrower.
+    one_is_far_off = (excess - chance > np.log(4)) | (excess + chance < -np.log(50))
+    return bool(many_are_off or one_is_far_off.any())
 
 
 def _column_scales(squares: Array, freedom: Array) -> tuple[Array, float]:

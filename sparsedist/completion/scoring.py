@@ -52,8 +52,12 @@ def fill_gaps(block: Block, scorer: Scorer) -> Array:
     return filled
 
 
-def recommender(scorer: Scorer, n: int) -> Recommender:
-    return Recommender(scorer, as_panels(column_terms(scorer.scaling, scorer.right), np.float32), n)
+def recommender(scorer: Scorer, n: int, barred: Array | None = None) -> Recommender:
+    """`barred` flags columns that are never to be listed."""
+    terms = column_terms(scorer.scaling, scorer.right)
+    if barred is not None:
+        terms[barred, -1] = -np.inf
+    return Recommender(scorer, as_panels(terms, np.float32), n)
 
 
 def best_items(X: Csr, model: Recommender) -> tuple[Array, Array]:

@@ -57,6 +57,14 @@ def test_columns_in_different_units_impute_as_well_as_standardised_ones(units):
     assert gap_rmse(filled, TRUTH / spread, X) < 1.05 * gap_rmse(standard, TRUTH / spread, X)
 
 
+def test_one_tiny_column_among_hundreds_is_scaled():
+    truth, table = planted((150, 300), density=0.7)
+    units = np.r_[1e-6, np.ones(299)]
+    spreads = truth.std(axis=0)
+    filled = fit(table / spreads * units).transform(table / spreads * units) / units * spreads
+    assert gap_rmse(filled[:, :1], truth[:, :1], table[:, :1]) < 0.3 * spreads[0]
+
+
 def test_a_huge_float32_column_leaves_the_others_their_digits():
     table = np.column_stack([1.7e9 + 1e6 * X[:, 0], X[:, 1:]])
     single, double = (fit(t).transform(t) for t in (table.astype(np.float32), table))

@@ -148,6 +148,22 @@ def test_the_next_night_goes_on_from_the_current_version(tmp_path):
     assert current(tmp_path).model.components_.shape[1] == 60
 
 
+@pytest.mark.parametrize("solver", ["auto", "svd"])
+def test_ids_that_have_left_the_files_are_not_listed_and_are_flagged(tmp_path, solver):
+    model, matrix = MODEL | {"alpha": 3, "solver": solver}, X.copy()
+    write_ratings(tmp_path / "day1.csv", matrix)
+    run(ingest=ingest(tmp_path))
+    matrix[0] = matrix[:, 30:] = np.nan
+    write_ratings(tmp_path / "day1.csv", matrix)
+    nightly(tmp_path, model)
+    table = apply(tmp_path, "recommend", n=60)
+    assert set(table["item"]) == set(ITEMS[:30])
+    assert len(table) == np.isnan(matrix[:, :30]).sum()
+    (tmp_path / "pairs.csv").write_text("who,what\n007,i0\n7,i30\n7,i0\n")
+    table = apply(tmp_path, "predict", "pairs.csv", "pairs.parquet")
+    assert table["fallback"].tolist() == [True, True, False]
+
+
 def test_the_gate_rejects_a_worse_model(tmp_path):
     write_ratings(tmp_path / "day1.csv", X)
     nightly(tmp_path)

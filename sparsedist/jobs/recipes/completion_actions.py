@@ -73,7 +73,9 @@ class Recommend(_ReadsIds):
             wanted = pa.chunked_array(pages, pa.string()).unique()
             positions = Positions(users).of(wanted)
             rows, strangers = np.sort(positions[positions >= 0]), wanted.filter(positions < 0)
-        model = recommender(trained.model.scorer(), min(self.n, len(items)))
+        # An id outlives its ratings, and an item that has left the files must leave the lists.
+        unrated = trained.model.column_counts_ == 0
+        model = recommender(trained.model.scorer(), min(self.n, len(items)), unrated)
         figures = {"users": len(rows) + len(strangers), "fallback users": 0}
 
         def tables() -> Iterator[Any]:
@@ -94,13 +96,16 @@ class PredictPairs(_ReadsIds):
         if source.is_zarr:
             raise InputError("predict scores pairs: set apply.input to a file of users and items")
         users, items = (Positions(model_ids(trained, axis)) for axis in (0, 1))
-        figures = {"fallback rows": 0}
+        model, figures = trained.model, {"fallback rows": 0}
+        # The flag at the end is for position −1. A user without ratings has nothing but zeros.
+        bare_users = np.append((model.row_bias_ == 0) & ~model.row_factors_.any(axis=1), True)
+        bare_items = np.append(model.column_counts_ == 0, True)
 
         def score(page: Any) -> Any:
             rows, columns = users.of(page["row"]), items.of(page["column"])
-            fallback = (rows < 0) | (columns < 0)
+            fallback = bare_users[rows] | bare_items[columns]
             figures["fallback rows"] += int(fallback.sum())
-            values = page["row"], page["column"], trained.model.predict_entries(rows, columns)
+            values = page["row"], page["column"], model.predict_entries(rows, columns)
             return pa.table([*values, fallback], ["user", "item", "prediction", "fallback"])
 
         # The empty page gives a file of no pairs its schema.
