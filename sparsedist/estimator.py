@@ -78,12 +78,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Estimator":
         model = model_class(description["type"])(**description["parameters"])
-        vars(model).update(description["fitted"])
+        model.__dict__.update(description["fitted"])
         return model
 
     def adopt(self, other: Self) -> Self:
         """Take over what `other` has learnt, for a warm start under this model's parameters."""
-        vars(self).update(other._fitted())
+        self.__dict__.update(other._fitted())
         return self
 
     def __sklearn_tags__(self) -> Any:

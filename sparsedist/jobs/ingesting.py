@@ -49,7 +49,8 @@ def ingest(job: Job, files: list[SourceFile]) -> Result:
             message = f"nothing to do: version {newest.number} had these files, and was rolled back"
             return Result("ingest", False, message, {"version": draft.base.number})
     try:
-        attributes = reader.write(files, draft.url, draft.base and open_version(draft.base))
+        previous = open_version(draft.base) if draft.base else None
+        attributes = reader.write(files, draft.url, previous)
         finish_dataset(draft.url, attributes)
     except BaseException:
         places.discard(draft.url)

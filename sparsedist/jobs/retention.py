@@ -22,8 +22,7 @@ def tidy(store: VersionedStore, keep: int | None) -> None:
                 # or another run has removed it.
                 with suppress(StoreError):
                     store.mark("remove", version.number)
-                    places.remove(version.url)
-                    places.remove(store.report_url(version.url))
+                    store.delete_files(version.url)
         stored = {version.url for version, _ in store.versions().values()}
         _remove_abandoned(f"{store.url}/versions", stored)
     _remove_abandoned(f"{store.url}/checkpoints", set())

@@ -43,8 +43,12 @@ class Model(BaseModel):
 class Gate(Section):
     """When a new version may become current."""
 
-    margin: NonNegative = Field(0.05, description="How much worse its held-out loss may be.")
-    holdout: float = Field(0.02, ge=0, le=0.5, description="The share of data never learnt.")
+    margin: NonNegative = Field(
+        default=0.05, description="How much worse its held-out loss may be."
+    )
+    holdout: float = Field(
+        default=0.02, ge=0, le=0.5, description="The share of data never learnt."
+    )
 
 
 class Train(Section):

@@ -40,7 +40,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
                 raise _rejection(spec, version)
             return _unchanged(spec, version, "was trained on this input with these settings")
 
-    previous = draft.base and Trained.read(draft.base)
+    previous = Trained.read(draft.base) if draft.base else None
     models = spec.build()
     for model in models:
         if getattr(model, "checkpoint", "") is None:

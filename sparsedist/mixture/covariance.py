@@ -20,7 +20,7 @@ class Form(NamedTuple):
     pool: Callable[[Array, Array], Array]  # (covariances, weights) to scikit-learn's layout
     spread: Callable[[Array], Array]  # from that layout to one that broadcasts to EM's
     pick: Callable[[Array], Array]  # from EM's layout, once constrained, to scikit-learn's
-    count: Callable[[int, int], int]  # the free parameters, from k and d
+    n_free: Callable[[int, int], int]  # the free parameters, from k and d
 
     def expand(self, values: Array, n_components: int, n_features: int) -> Array:
         shape = (n_components, *[n_features] * (2 if self.dense else 1))
@@ -33,28 +33,28 @@ FORMS: dict[str, Form] = {
         pool=lambda each, _: each,
         spread=lambda each: each,
         pick=lambda each: each,
-        count=lambda k, d: k * d * (d + 1) // 2,
+        n_free=lambda k, d: k * d * (d + 1) // 2,
     ),
     "tied": Form(
         dense=True,
         pool=lambda each, weights: np.tensordot(weights, each, 1),
         spread=lambda shared: shared[None],
         pick=lambda each: each[0],
-        count=lambda _, d: d * (d + 1) // 2,
+        n_free=lambda _, d: d * (d + 1) // 2,
     ),
     "diag": Form(
         dense=False,
         pool=lambda each, _: each,
         spread=lambda each: each,
         pick=lambda each: each,
-        count=lambda k, d: k * d,
+        n_free=lambda k, d: k * d,
     ),
     "spherical": Form(
         dense=False,
         pool=lambda each, _: each.mean(axis=1),
         spread=lambda variances: variances[:, None],
         pick=lambda each: each[:, 0],
-        count=lambda k, _: k,
+        n_free=lambda k, _: k,
     ),
 }
 

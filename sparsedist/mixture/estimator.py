@@ -69,6 +69,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
     """
 
     accepts = Accepts(nan=True)
+    path_: list[dict[str, float]]
 
     def __init__(
         self,
@@ -283,7 +284,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         start = starts.from_sample(sample, size, self.init_params, given, form, floor, rng)
         if n_given or len(sample.X) == rows.n_rows:
             return start
-        options = {"seconds_per_entry": self._cost(size), "weight": sample.weight}
+        options: dict[str, Any] = {"seconds_per_entry": self._cost(size), "weight": sample.weight}
         with open_rows(sample.X, self.accepts, **options) as sampled_rows:
             return solver.rehearse(sampled_rows, start)
 
@@ -365,7 +366,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         return expectation.seconds_per_entry(size, self.n_features_in_, self._form.dense)
 
     def _n_parameters(self, size: int) -> int:
-        return self._form.count(size, self.n_features_in_) + size * (self.n_features_in_ + 1) - 1
+        return self._form.n_free(size, self.n_features_in_) + size * (self.n_features_in_ + 1) - 1
 
     def _bic(self, log_likelihood: float, n_rows: float, size: int) -> float:
         return self._n_parameters(size) * math.log(n_rows) - 2 * log_likelihood

@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsedist.arrays import Array, read_only
 from sparsedist.engine import Block, add
@@ -133,7 +134,8 @@ def _with_gaps(X: Array, weight: Array, density: Density, want: Want) -> tuple[f
     factors, dense = _kernel_factors(density), density.factors.ndim == 3
     model = Components(density.means, factors, density.log_peaks, _LOG_CUTOFF[X.dtype])
     precisions = precisions_of(density.factors) if dense else factors
-    out = _results(len(X), *density.means.shape, dense, np.float64, {want, "scores", "labels"})
+    k, d = density.means.shape
+    out = _results(len(X), k, d, dense, np.float64, {want, "scores", "labels"})
     inputs = read_only((X.astype(np.float64), weight, model, precisions))
     return expect_with_gaps(*inputs, out), out
 
@@ -143,7 +145,7 @@ def _kernel_factors(density: Density) -> Array:
 
 
 def _results(
-    n_rows: int, n_components: int, width: int, dense: bool, dtype: object, wants: set[Want]
+    n_rows: int, n_components: int, width: int, dense: bool, dtype: DTypeLike, wants: set[Want]
 ) -> Results:
     n_sums = n_components * ("statistics" in wants)
     # A second axis of 1 tells the kernels that only the diagonal is wanted.
@@ -164,5 +166,5 @@ def _statistics(log_likelihood: float, out: Results, n_features: int, scale: flo
     else:
         lower = out.second[:, :n_features, :n_features]
         second = np.where(np.tri(n_features, dtype=bool), lower, lower.transpose(0, 2, 1))
-    parts = log_likelihood, out.counts, out.first[:, :n_features], second
-    return Statistics(*(part * scale for part in parts))
+    parts = out.counts, out.first[:, :n_features], second
+    return Statistics(log_likelihood * scale, *(part * scale for part in parts))

@@ -76,8 +76,12 @@ def _inventory(url: places.Url) -> list[list[Any]]:
 
 
 def _read_manifest(url: places.Url) -> Any:
-    content = places.read_bytes(_beside(url, "sparsedist.json"))
-    return json.loads(content) if content else {"files": [], "fingerprint": None}
+    content = places.read_bytes(manifest := _beside(url, "sparsedist.json"))
+    try:
+        return json.loads(content) if content else {"files": [], "fingerprint": None}
+    except ValueError:
+        name = places.redact(manifest)
+        raise StoreError(f"{name} is damaged: delete it and the result beside it") from None
 
 
 def _write_manifest(url: str, files: list[list[Any]], fingerprint: str | None) -> None:

@@ -195,11 +195,16 @@ class VersionedStore:
         try:
             version = self._append(next_record)
         except ConflictError:
-            places.remove(draft.url)
+            self.delete_files(draft.url)
             raise
         if version.prefix != prefix:
-            places.remove(draft.url)
+            self.delete_files(draft.url)
         return version
+
+    def delete_files(self, version_url: str) -> None:
+        """Delete a draft, or a version that the log has as removed, with its report."""
+        places.remove(version_url)
+        places.remove(self.report_url(version_url))
 
     def rollback(self, number: int | None = None) -> Version:
         """Make a version current again: by default, the last accepted one before the current."""

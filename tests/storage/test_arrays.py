@@ -145,3 +145,9 @@ def test_a_failed_write_keeps_the_previous_result(anywhere):
     assert_array_equal(sd.read_zarr(f"{anywhere}/out"), X)
     sd.write_zarr(SPARSE, f"{anywhere}/out")
     assert (sd.read_zarr(f"{anywhere}/out").compute() != SPARSE).nnz == 0
+
+
+def test_a_damaged_manifest_is_named(tmp_path):
+    (tmp_path / ".x.sparsedist.json").write_text('{"fi')
+    with pytest.raises(StoreError, match=r"\.x\.sparsedist\.json is damaged"):
+        sd.write_zarr(np.ones(3), tmp_path / "x")

@@ -155,3 +155,11 @@ def test_a_missing_chunk_of_a_model_is_named(tmp_path):
 def test_secrets_in_urls_are_redacted():
     text = "cannot read https://me:hunter2@host/x and s3://bucket/x?signature=hunter2"
     assert "hunter2" not in places.redact(text)
+
+
+def test_the_run_that_commits_second_leaves_no_report(tmp_path):
+    store = VersionedStore(tmp_path / "model", "model")
+    for draft in [store.draft(), store.draft()]:
+        places.write_bytes(store.report_url(draft.url), b"")
+        store.commit(draft, "the same work")
+    assert len(places.list_files(tmp_path / "model/reports")) == 1
