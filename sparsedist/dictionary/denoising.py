@@ -17,7 +17,7 @@ from sparsedist.dictionary.estimator import DictionaryLearning
 from sparsedist.dictionary.local import compute_here
 from sparsedist.dictionary.noise import noise_level
 from sparsedist.dictionary.patches import add_patches, cut_patches
-from sparsedist.dictionary.tiles import corners_of, sample_patches, tiled
+from sparsedist.dictionary.tiles import Channels, corners_of, sample_patches, tiled
 from sparsedist.engine import is_lazy
 from sparsedist.engine.inputs import as_array
 from sparsedist.errors import InputError
@@ -47,6 +47,7 @@ class _Plan(NamedTuple):
     side: int
     coding: Coding
     sigma: float
+    channels: Channels
 
 
 def denoise(
@@ -64,7 +65,8 @@ def denoise(
         its patches, unless `sigma` and `dictionary` are both given.
     sigma : The noise's standard deviation, in the image's units. By default it is estimated.
     dictionary : A fitted `DictionaryLearning` or its atoms: square patches, flattened or not, grey
-        or with the image's channels. By default one is learnt from the noisy image.
+        or with the image's channels. Colour atoms also serve a grey image. By default the atoms
+        are learnt from the noisy image.
     """
     check_parameters(denoise, locals())
     return remove_noise(image, sigma, dictionary, draw_seed(random_state)).image
@@ -78,18 +80,23 @@ def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) ->
     side = min(_SIDE, *planes.shape[:2]) if atoms is None else atoms.shape[1]
     if min(planes.shape[:2]) < max(2, side):
         raise InputError(f"an image of shape {image.shape} is smaller than a patch")
-    tiles = tiled(planes, side)
+    tiles, channels = tiled(planes, side), Channels.independent(planes.shape[2])
     if sigma is None or atoms is None:
-        patches, unit, is_clipped = sample_patches(
+        patches, unit, is_clipped, channels = sample_patches(
             tiles, side, seed, dask.compute if lazy else compute_here
         )
-        sigma = noise_level(patches, is_clipped, planes.shape[2]) * unit if sigma is None else sigma
-    if sigma == 0:
+        if sigma is None and channels.varies.any():
+            sigma = noise_level(patches, is_clipped, len(channels.own)) * unit
+    if not sigma or not channels.varies.any():
         return Denoised(image.copy(), 0.0)
     if atoms is None:
         atoms = _learn(patches * np.float32(min(unit / sigma, _FAINTEST)), side, seed)
+    else:
+        atoms = _completed(
+            _without_means(atoms[..., channels.own]) if atoms.shape[3] > 1 else atoms
+        )
     flat = atoms.reshape(len(atoms), -1).astype(np.float32)
-    plan = _Plan(flat, side, _coding(flat.shape, side), float(sigma))
+    plan = _Plan(flat, side, _coding(flat.shape, side), float(sigma), channels)
     depth = {0: side - 1, 1: side - 1, 2: 0}
     options = {"depth": depth, "boundary": "none", "meta": tiles._meta}
     clean = tiles.map_overlap(_denoise_tile, plan=dask.delayed(plan, traverse=False), **options)
@@ -117,7 +124,9 @@ def _patch_atoms(dictionary: Any, n_channels: int) -> Array:
         as_atoms(given.reshape(len(given), -1) if given.ndim > 2 else given, "dictionary")
     )
     check_sizes(len(atoms), None)
-    sides = {depth: math.isqrt(atoms.shape[1] // depth) for depth in (1, n_channels)}
+    # A folder of grey and colour pictures gives colour atoms, which must serve for both.
+    depths = 1, n_channels if n_channels > 1 else 3
+    sides = {depth: math.isqrt(atoms.shape[1] // depth) for depth in depths}
     shapes = [(side, side, depth) for depth, side in sides.items()]
     shapes = [shape for shape in shapes if math.prod(shape) == atoms.shape[1]]
     if given.ndim > 2:
@@ -125,7 +134,8 @@ def _patch_atoms(dictionary: Any, n_channels: int) -> Array:
     if len(shapes) > 1:
         raise InputError(f"the atoms could have shape {shapes[0]} or {shapes[1]}: reshape them")
     if shapes:
-        return _completed(_without_means(atoms.reshape(-1, *shapes[0])))
+        atoms = atoms.reshape(-1, *shapes[0])
+        return _without_means(atoms.mean(axis=3, keepdims=True) if n_channels == 1 else atoms)
     raise InputError(
         f"atoms of shape {given.shape[1:]} are not square patches, "
         f"either grey or with the image's {n_channels} channel(s)"
@@ -180,11 +190,11 @@ def _learn(patches: Array, side: int, seed: int) -> Array:
 
 
 def _denoise_tile(tile: Array, plan: _Plan) -> Array:
-    values = tile.astype(np.float64, order="C") / plan.sigma
+    values = tile.take(plan.channels.own, axis=2).astype(np.float64, order="C") / plan.sigma
     if not np.ptp(values) < _FAINTEST:
         return tile
     if plan.atoms.shape[1] == plan.side**2:
-        planes = np.split(values, tile.shape[2], axis=2)
+        planes = np.split(values, values.shape[2], axis=2)
         clean = np.concatenate([_average(plane.copy(), plan) for plane in planes], axis=2)
     else:
         clean = _average(values, plan)
@@ -192,7 +202,7 @@ def _denoise_tile(tile: Array, plan: _Plan) -> Array:
     if tile.dtype.kind != "f":
         limits = np.iinfo(tile.dtype)
         clean = np.clip(np.rint(clean), limits.min, limits.max)
-    return clean.astype(tile.dtype)
+    return plan.channels.restore(tile, clean)
 
 
 def _average(image: Array, plan: _Plan) -> Array:

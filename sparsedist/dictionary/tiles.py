@@ -18,10 +18,41 @@ _MOST_TILES = 4096
 _SAMPLE_ENTRIES = 2**23
 
 
+class Channels(NamedTuple):
+    """Which channels hold noise of their own: a constant one has none, and a copy has another's."""
+
+    varies: Array  # (C,)
+    equal: Array  # (C, C)
+
+    @classmethod
+    def of(cls, tile: Array) -> "Channels":
+        planes = np.moveaxis(tile, 2, 0).copy()
+        equal = [[np.array_equal(one, other) for other in planes] for one in planes]
+        return cls(np.ptp(planes, axis=(1, 2)) > 0, np.array(equal))
+
+    @classmethod
+    def independent(cls, count: int) -> "Channels":
+        return cls(np.ones(count, bool), np.eye(count, dtype=bool))
+
+    @property
+    def own(self) -> Array:
+        """The channels that vary, without those that repeat an earlier one."""
+        return np.unique(self.equal.argmax(axis=1)[self.varies])
+
+    def restore(self, tile: Array, own_planes: Array) -> Array:
+        """A copy of `tile` with new values for its `own` channels, and for their copies."""
+        restored = tile.copy()
+        restored[:, :, self.varies] = own_planes[
+            :, :, self.equal[self.varies][:, self.own].argmax(1)
+        ]
+        return restored
+
+
 class Sample(NamedTuple):
     patches: Array  # float32, without their means
     unit: float  # in which they are given
     is_clipped: Array  # whether each holds the least or the greatest value of its tile
+    channels: Channels  # judged by every pixel
 
 
 def tiled(image: Matrix, side: int) -> Matrix:
@@ -42,6 +73,7 @@ def _checked(tile: Array, block_info: Any = None) -> Array:
 
 
 def sample_patches(tiles: Matrix, side: int, seed: int, compute: Callable[..., Any]) -> Sample:
+    """Patches of the channels that hold noise of their own."""
     count = -(-_SAMPLE_ENTRIES // (side * side * tiles.shape[2] * tiles.npartitions))
     draw = dask.delayed(_sample_tile)
     parts = compute(
@@ -49,16 +81,22 @@ def sample_patches(tiles: Matrix, side: int, seed: int, compute: Callable[..., A
     )
     unit = max(part.unit for part in parts) or 1.0
     patches = np.concatenate([part.patches * np.float32(part.unit / unit) for part in parts])
-    return Sample(patches, unit, np.concatenate([part.is_clipped for part in parts]))
+    varies, equal = zip(*(part.channels for part in parts), strict=True)
+    channels = Channels(np.any(varies, axis=0), np.all(equal, axis=0))
+    patches = patches.reshape(len(patches), side**2, -1).take(channels.own, axis=2)
+    is_clipped = np.concatenate([part.is_clipped for part in parts])
+    return Sample(patches.reshape(len(patches), -1), unit, is_clipped, channels)
 
 
 def _sample_tile(tile: Array, side: int, count: int, seed: tuple[int, int]) -> Sample:
     corners, values = corners_of(tile, side), tile.astype(np.float64, order="C")
     corners = corners[np.sort(np.random.default_rng(seed).permutation(len(corners))[:count])]
-    unit, is_extreme = float(np.ptp(values)), (values == values.min()) | (values == values.max())
+    unit, channels = float(np.ptp(values)), Channels.of(values)
+    live = values.compress(channels.varies, axis=2) if channels.varies.any() else values
+    is_extreme = (live == live.min()) | (live == live.max())
     patches, _ = cut_patches(values / (unit or 1), side, corners)
     _, extreme_shares = cut_patches(is_extreme.astype(np.float64), side, corners)
-    return Sample(patches, unit, np.asarray(extreme_shares.any(axis=1)))
+    return Sample(patches, unit, np.asarray(extreme_shares.any(axis=1)), channels)
 
 
 def corners_of(tile: Array, side: int) -> Array:

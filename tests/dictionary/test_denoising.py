@@ -38,6 +38,33 @@ def test_the_noise_level_is_estimated_and_removed(image, sigma):
     assert psnr(clean, image) > psnr(spoilt, image) + 4
 
 
+@pytest.mark.parametrize("layout", ["nnn", "0n0", "nnn1"])
+@pytest.mark.parametrize("options", [{}, {"sigma": 20}, {"dictionary": cosine_atoms(7)}])
+def test_repeated_and_constant_channels_change_nothing(layout, options):
+    grey = noisy(GREY[:64, :64])
+    clean = denoise(grey, random_state=0, **options)
+
+    def stacked(plane):
+        return np.dstack([plane if c == "n" else np.full_like(plane, 99 * int(c)) for c in layout])
+
+    found = denoise(stacked(grey), random_state=0, **options)
+    np.testing.assert_allclose(found, stacked(clean), atol=1e-3)
+
+
+def test_colour_in_one_tile_of_a_grey_picture_is_kept(monkeypatch):
+    monkeypatch.setattr(tiles, "_TILE_SIDE", 32)
+    image = np.dstack([noisy(GREY[:64, :64])] * 3)
+    image[50:60, 50:60] = 255, 0, 0
+    np.testing.assert_allclose(denoise(image, sigma=20)[55, 55], [255, 0, 0], atol=20)
+
+
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_colour_atoms_serve_a_grey_picture(n_channels):
+    image, grey = np.dstack([noisy(GREY[:64, :64])] * n_channels), cosine_atoms(8)
+    found = denoise(image, dictionary=grey.repeat(3, axis=1), random_state=0)
+    np.testing.assert_allclose(found, denoise(image, dictionary=grey, random_state=0), atol=0.1)
+
+
 def test_a_pixel_is_the_weighted_mean_of_its_patches():
     image, atoms = noisy(GREY[:20, :23]), cosine_atoms(4)[1:]
     atoms = atoms - atoms.mean(axis=1, keepdims=True)
@@ -115,7 +142,7 @@ def test_flat_and_tiny_images(shape):
         ({"image": np.ones((9, 9), bool)}, "real numbers"),
         ({"image": np.pad([[np.nan]], [(300, 9), (4, 9)])}, "row 300, column 4"),
         ({"sigma": -1}, "sigma=-1"),
-        ({"dictionary": np.eye(12)}, "not square patches"),
+        ({"dictionary": np.eye(13)}, "not square patches"),
         ({"dictionary": np.ones((2, 16))}, "constant"),
         ({"image": np.ones((9, 9, 4)), "dictionary": np.eye(64)}, "reshape them"),
     ],
