@@ -66,6 +66,8 @@ def test_what_is_no_picture_is_named_and_nothing_is_written():
     small = {"train__model__n_components": 16, "apply__input": "work/patches"}
     with pytest.raises(InputError, match="an ingested data set, not an image"):
         run(CONFIGS / "dictionary.yaml", **small)
+    with pytest.raises(InputError, match="denoised to pictures"):
+        run(CONFIGS / "denoise.yaml", apply__input="data/pictures", apply__output="out/a.zarr")
     Path("data/pictures/bad.png").write_bytes(Path("data/pictures/good.png").read_bytes()[:200])
     with pytest.raises(InputError, match=r"bad\.png"):
         run(CONFIGS / "denoise.yaml", apply__input="data/pictures")

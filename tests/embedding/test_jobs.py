@@ -66,6 +66,11 @@ def test_a_count_and_a_radius_are_refused_together(table):
         run(ingest=table, apply=neighbors("graph.zarr", radius=1, n_neighbors=3))
 
 
+def test_a_format_that_is_not_written_is_refused(table):
+    with pytest.raises(InputError, match=r"\.parquet or a \.zarr"):
+        run(ingest=table, apply=neighbors("edges.csv"))
+
+
 def test_a_supervised_job_gives_neighbours_in_its_embedding(table):
     train = {"model": {"type": "npe", "n_components": 3, "supervised": True}, "output": "model"}
     run(ingest=table, train=train, apply=neighbors("edges.parquet", n_neighbors=1))

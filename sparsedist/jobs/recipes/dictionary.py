@@ -10,7 +10,7 @@ import numpy as np
 from sparsedist.arrays import Array
 from sparsedist.dictionary.signals import as_rows
 from sparsedist.errors import InputError
-from sparsedist.jobs.actions import Action, Source, Transform
+from sparsedist.jobs.actions import Action, Transform
 from sparsedist.jobs.holdout import hold_out_rows
 from sparsedist.jobs.recipes.dictionary_denoise import Denoise
 from sparsedist.jobs.recipes.recipe import Recipe, Training
@@ -27,10 +27,10 @@ _EXACT = 1e-5
 
 
 class Codes(Transform):
-    def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
+    def check_output(self, url: str) -> None:
         if url.lower().endswith(".parquet"):
             raise InputError("codes are sparse, and are written as CSR Zarr: choose a .zarr output")
-        return super().write(trained, source, url)
+        super().check_output(url)
 
 
 class DictionaryRecipe(Recipe):

@@ -46,6 +46,8 @@ class Denoise(Action):
             clean, sigma = remove_noise(source.dataset.X, *settings)
             write_array(clean, url)
             return {"images": 1, "noise level": sigma}
+        if url.lower().endswith(".zarr"):
+            raise InputError("pictures are denoised to pictures: apply.output cannot be .zarr")
         targets = [url] if names_a_picture else [f"{url}/{file.name}" for file in files]
         if len(files) == 1:
             return {"images": 1, "noise level": _denoise_file(files[0], targets[0], settings)}

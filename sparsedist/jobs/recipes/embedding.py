@@ -11,7 +11,7 @@ from sparsedist.arrays import Matrix
 from sparsedist.embedding import find_neighbors
 from sparsedist.embedding.plan import Method, NeighborCount
 from sparsedist.embedding.points import Metric
-from sparsedist.jobs.actions import Action, Source
+from sparsedist.jobs.actions import Action, RowAction, Source
 from sparsedist.jobs.recipes.recipe import Recipe, Training
 from sparsedist.jobs.trained import Trained
 from sparsedist.parameters import Fraction, Positive
@@ -34,6 +34,8 @@ class Neighbors(Action):
     method: Method = "auto"
     metric: Metric = "euclidean"
     target_recall: Fraction = 0.98
+
+    check_output = RowAction.check_output
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
