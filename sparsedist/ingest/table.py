@@ -65,7 +65,7 @@ class TableReader(Reader, TableOptions):
     """CSV, Parquet, NPY or NPZ files with a sample a row."""
 
     columns: TableColumns = TableColumns()
-    # By default, float32 if the file's own types fit it, else float64. Hashed rows are float32.
+    # By default, float32 if every file's types fit it, else float64. Hashed rows are float32.
     dtype: Literal["float32", "float64"] | None = None
     label_type: Literal["number", "text"] | None = None  # by default, as most of the first ones are
     hash_bits: Annotated[int, Field(ge=1, le=30)] = 20
@@ -73,6 +73,8 @@ class TableReader(Reader, TableOptions):
     def write(self, files: list[SourceFile], url: str, previous: Dataset | None) -> dict[str, Any]:
         before = previous.attributes.get("recipe", {}) if previous else {}
         features, names = self._plan(files, before)
+        if self._would_round(features, files, previous):
+            features = features.model_copy(update={"dtype": "float64"})
         recipe = features.model_dump(mode="json")
         previous = previous if same_features(before, recipe) else None
         settings = ledger.settings(self, recipe)
@@ -96,11 +98,27 @@ class TableReader(Reader, TableOptions):
             header.locate(named)
             numeric = columns.numeric if columns.features else self._the_rest(header, file, before)
             wanted = Wanted([*columns.hashed, *columns.others], numeric)
-            pages = (load() for load in read_pages(file, self, wanted))
-            if page := next((page for page in pages if page.n_rows), None):
+            if page := self._first_page(file, wanted):
                 features = self._features(page, numeric, header, before)
                 return features, _numeric_names(features, header)
         raise no_rows(files)
+
+    def _first_page(self, file: SourceFile, wanted: Wanted) -> Page | None:
+        pages = (load() for load in read_pages(file, self, wanted))
+        return next((page for page in pages if page.n_rows), None)
+
+    def _would_round(
+        self, features: TableFeatures, files: list[SourceFile], previous: Dataset | None
+    ) -> bool:
+        """Whether float32 was chosen from the first file, and another file has wider types."""
+        if self.dtype or features.hash_bits or features.dtype == "float64":
+            return False
+        settings = ledger.settings(self, features.model_dump(mode="json"))
+        fitting = set(map(ledger.identity, ledger.held(previous, settings)))
+        new = (file for file in files if ledger.identity(ledger.entry(file)) not in fitting)
+        wanted = Wanted(self.columns.others, features.numeric, width=features.n_fields)
+        pages = (self._first_page(file, wanted) for file in new)
+        return any(page.natural_dtype(features.numeric) == "float64" for page in pages if page)
 
     def _the_rest(self, header: Header, file: SourceFile, before: dict[str, Any]) -> list[Column]:
         """The columns that have no role, in the previous version's order if they are the same."""

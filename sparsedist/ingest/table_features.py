@@ -76,7 +76,8 @@ class TableFeatures(Features):
 
     def _fields(self, page: Page) -> list[hashing.Field]:
         crosses = [[each] for each in self.categorical] + self.crosses
-        values = {name: page.text(name) for name in {name for cross in crosses for name in cross}}
+        names = {name for cross in crosses for name in cross}
+        values = {name: page.categories(name) for name in names}
         return [
             *(hashing.categories(cross, [values[name] for name in cross]) for cross in crosses),
             *(hashing.words(name, page.text(name)) for name in self.text),
@@ -84,9 +85,8 @@ class TableFeatures(Features):
 
     def _labels(self, page: Page, name: Column) -> Array:
         if self.label_type == "text":
-            text = page.text(name)
-            page.reject(page.is_marked(text, [""]), name, "is not a label")
-            return np.asarray(text.to_numpy(zero_copy_only=False))
+            page.reject(page.is_marked(page.text(name), [""]), name, "is not a label")
+            return np.asarray(page.categories(name).to_numpy(zero_copy_only=False))
         labels = page.numbers(name, advice="for labels that are text, set `label_type: text`")
         page.reject(np.isnan(labels), name, "is not a label")
         return labels

@@ -139,3 +139,50 @@ def test_a_totals_row_is_found_in_any_table(
 
 def test_one_count_that_happens_to_be_a_sum_is_no_totals_row(ingest, save):
     assert len(ingest("table", save("a,b,c\n" + "1,2,3\n" * 9 + "9,2,3\n")).X) == 10
+
+
+def test_booleans_are_the_same_whichever_program_saved_them(ingest, save):
+    frame = pd.DataFrame({"id": ["True", "TRUE"], "y": [True, False], "new": [False, True]})
+    frame["film"] = "True Grit"
+    save(frame.to_parquet(), "1.parquet")
+    save(frame.to_csv(index=False), "2.csv")
+    path = save("id,y,new,film\nTrue,TRUE,FALSE,True Grit\nTRUE,FALSE,TRUE,True Grit\n", "3.csv")
+    roles = {"id": "id", "label": "y", "categorical": ["new", "film"]}
+    data = ingest("table", path.parent, columns=roles)
+    assert (data.y.tolist(), data.row_ids.tolist()) == (["true", "false"] * 3, ["True", "TRUE"] * 3)
+    assert sorted(data.feature_names) == ["film=True Grit", "new=false", "new=true"]
+    assert (data.X[:4] != data.X[2:]).nnz == 0
+
+
+@pytest.mark.parametrize("save_as", [pd.DataFrame.to_parquet, pd.DataFrame.to_csv])
+def test_a_narrow_first_file_does_not_round_the_others(ingest, save, tmp_path, save_as):
+    narrow, store = pd.DataFrame({"x": np.float32([0.5])}).to_parquet(), tmp_path / "store"
+    folder = save(narrow, "1").parent
+    ingest("table", folder, store)
+    save(narrow, "2")
+    data = ingest("table", folder, store)
+    assert (data.X.dtype, data.summary["files_parsed"]) == (np.float32, 1)
+    save(save_as(pd.DataFrame({"x": [2.0**24 + 1]})), "3")
+    for output in (store, None):
+        assert ingest("table", folder, output).X.tolist() == [[0.5], [0.5], [2**24 + 1]]
+    assert ingest("table", folder, dtype="float32").X.dtype == np.float32
+
+
+@pytest.mark.parametrize("numeric", [[], ["x"]])
+@pytest.mark.parametrize("header", ["y,site,x", '\ufeff"y","site","x"', "y, site, x"])
+def test_a_repeated_header_is_a_bad_row(ingest, save, small_blocks, header, numeric):
+    part = f"{header}\n" + "no,a,1\n" * 99 + "y,site,2\n"
+    path, roles = save(part * 3), {"label": "y", "categorical": "site", "numeric": numeric}
+    with pytest.raises(InputError, match="line 102: the header comes again"):
+        ingest("table", path, columns=roles)
+    data = ingest("table", path, columns=roles, on_bad_rows="skip")
+    assert (data.y.tolist(), data.summary["skipped_rows"]) == ((["no"] * 99 + ["y"]) * 3, 2)
+    with pytest.raises(InputError, match=r"line 102 .* another order"):
+        ingest("table", save(part + "site,y,x\na,no,1\n"), columns=roles, on_bad_rows="skip")
+
+
+@pytest.mark.parametrize("part", ["site\na\nb\n", ",site\n0,a\n1,b\n"])
+def test_a_repeated_header_is_found_beside_blank_blocks(ingest, save, small_blocks, part):
+    path = save(part + "\n" * 2000 + part)
+    data = ingest("table", path, columns={"categorical": "site"}, on_bad_rows="skip")
+    assert (data.X.shape[0], data.summary["skipped_rows"]) == (4, 1)

@@ -13,6 +13,9 @@ from sparsedist.arrays import Array
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 GAPS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
 
+# How pandas, R and spreadsheets spell the booleans that Parquet gives as true and false.
+_BOOLEANS = ["True", "TRUE", "False", "FALSE"]
+
 _ISO_DAY = r"^\d{4}-\d\d-\d\d"
 _ISO_CLOCK = r"[T ]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?"
 _ISO_FORMS = {
@@ -59,6 +62,14 @@ def to_text(column: Any) -> Any:
     if (lowest := data.min(initial=127)) <= ord(" "):
         text = pc.utf8_trim_whitespace(text)
     return pc.utf8_normalize(text, "NFC") if lowest < 0 else text
+
+
+def with_plain_booleans(text: Any) -> Any:
+    """The text with each `True` or `TRUE` as `true`, and likewise `false`."""
+    content = string_parts(text)[1].tobytes()
+    if not any(word.encode() in content for word in _BOOLEANS):
+        return text
+    return pc.if_else(pc.is_in(text, pa.array(_BOOLEANS)), pc.ascii_lower(text), text)
 
 
 def _spelled(column: Any) -> Any:

@@ -21,6 +21,7 @@ from sparsedist.ingest.tabular.header import Header, Wanted
 from sparsedist.ingest.tabular.layout import Layout, find_layout
 from sparsedist.ingest.tabular.page import Page
 from sparsedist.ingest.tabular.quoting import has_stray_quote, whole_records
+from sparsedist.ingest.tabular.repeats import RepeatedHeaders
 from sparsedist.storage.files import SourceFile
 
 _TOP_BYTES = 2**20
@@ -94,6 +95,11 @@ class _Parser:
             field: pa.string() if field in texts or options.thousands else pa.float64()
             for field in self._field_of.values()
         }
+        self._repeats = RepeatedHeaders(layout)
+        # A name among numbers stops the typed reading anyway, and then no column need be watched.
+        names = (self._repeats.names[int(at)] for at in types if types[at] != pa.string())
+        is_hidden = all(name in cells.GAPS or cells.is_number(name) for name in names)
+        self._watched = [at for at in types if is_hidden and types[at] == pa.string()]
         self._typed = csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
@@ -109,7 +115,7 @@ class _Parser:
             self._options.report_bad(len(strays), self._place(strays[0]), reason)
         with suppress(pa.ArrowInvalid):
             table = self._read(block.text, self._typed)
-            if not _all_blank(table.columns).any():
+            if not (_all_blank(table.columns).any() or self._may_repeat_header(table)):
                 # Line numbers cost a second reading, so they wait until a row is found to be bad.
                 return self._page(
                     block, table, lambda row: self._read_as_text(block)[1][row], len(strays)
@@ -125,7 +131,25 @@ class _Parser:
                 "(check `separator`, and `skip_rows` for a title)"
             )
             self._options.report_bad(len(misfits), self._place(line), reason)
-        return self._page(block, table, lines.item, len(strays) + len(misfits))
+        if repeats := self._repeats.find(table):
+            self._report_repeats({int(lines[row]): order for row, order in repeats.items()})
+            kept = np.delete(np.arange(len(table)), list(repeats))
+            table, lines = table.take(kept), lines[kept]
+        return self._page(block, table, lines.item, len(strays) + len(misfits) + len(repeats))
+
+    def _may_repeat_header(self, table: Any) -> bool:
+        found = (self._repeats.is_name(table[field]).any() for field in self._watched)
+        return bool(self._watched) and all(found)
+
+    def _report_repeats(self, orders: dict[int, list[str]]) -> None:
+        for line, order in orders.items():
+            if order != self._repeats.names:  # to skip it would mix up the columns below it
+                raise InputError(
+                    f"{self._place(line)} is the header again, with the columns in another order: "
+                    "keep the files apart that were joined here"
+                )
+        reason = "the header comes again, as in files that were joined"
+        self._options.report_bad(len(orders), self._place(min(orders)), reason)
 
     def _page(self, block: Lines, table: Any, line_of: Callable[[int], int], skipped: int) -> Page:
         columns = {name: _joined(table[field]) for name, field in self._field_of.items()}

@@ -60,6 +60,10 @@ class Page:
             kind = self.columns[name].type
             raise InputError(f"{self.place(0)}: column {name!r} holds {kind}, not text") from None
 
+    def categories(self, name: Column) -> Any:
+        """A text column in which a boolean is spelt the same, whichever program saved it."""
+        return cells.with_plain_booleans(self.text(name))
+
     def ids(self, name: Column) -> Any:
         """A text column that must not be empty. `007` is not `7`, and `NA` is a name."""
         text = self.text(name)
