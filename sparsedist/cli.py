@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -71,7 +72,13 @@ def check(job: JobFile, settings: Settings = None, date: Date = None) -> None:
     from sparsedist.jobs.loading import load_job
     from sparsedist.jobs.running import Run
 
-    with Run(load_job(job, _overrides(settings), date)) as checked:
+    loaded = load_job(job, _overrides(settings), date)
+    with ExitStack() as stack:
+        if loaded.secrets:
+            from sparsedist.flows.definitions import secrets_in_environment
+
+            stack.enter_context(secrets_in_environment(loaded.secrets))
+        checked = stack.enter_context(Run(loaded))
         print(*checked.check(), f"Ready to {', '.join(checked.steps)}.", sep="\n")
 
 

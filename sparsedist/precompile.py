@@ -7,12 +7,13 @@ import numpy as np
 import scipy.sparse
 
 import sparsedist as sd
+from sparsedist.arrays import Array
 
 
 def compile_kernels(say: Callable[[str], None]) -> None:
     """Run each algorithm's default path on a little noise, in both precisions."""
     for dtype in (np.float32, np.float64):
-        X = np.random.default_rng(0).normal(size=(600, 16)).astype(dtype)
+        X: Array = np.random.default_rng(0).normal(size=(600, 16)).astype(dtype)
         gappy, sparse = np.where(X > 2, np.nan, X), scipy.sparse.csr_array(X * (X > 0))
         runs = [
             (sd.GaussianMixture(2), gappy, "predict"),

@@ -40,7 +40,7 @@ def make_block(X: Matrix, y: Matrix, weight: Matrix, start: int, accepts: Accept
         X = _clean_sparse(X, start, accepts)
     else:
         dtype = working_dtype(X.dtype)
-        X = X.astype(dtype).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
+        X = np.ma.filled(X.astype(dtype), np.nan) if isinstance(X, np.ma.MaskedArray) else X
         X = np.require(X, dtype, ["C", "A", "E"])
     has_nan = _check_values(X, start, accepts.nan)
     if y is not None:

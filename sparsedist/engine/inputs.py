@@ -44,7 +44,7 @@ def as_matrix(X: Any) -> Matrix:
     """X as a numeric 2-D matrix, not copied if avoidable. Values are checked block by block."""
     X = as_array(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(working_dtype(X.dtype)).filled(np.nan)
+        X = np.ma.filled(X.astype(working_dtype(X.dtype)), np.nan)
     if not is_lazy(X):
         try:
             return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")

@@ -50,3 +50,18 @@ def throttled(listener: Listener, seconds: float) -> Listener:
             due = time.monotonic() + seconds
 
     return sometimes
+
+
+@contextmanager
+def timing() -> Iterator[dict[str, float]]:
+    """Yield the seconds spent in each stage. A stage's first step includes its preparation."""
+    seconds: dict[str, float] = {}
+    last = time.monotonic()
+
+    def charge(event: Progress) -> None:
+        nonlocal last
+        began, last = last, time.monotonic()
+        seconds[event.stage] = seconds.get(event.stage, 0.0) + last - began
+
+    with listening(charge):
+        yield seconds

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from unittest.mock import patch
 
 from prefect import flow, get_run_logger, task
@@ -55,7 +55,7 @@ def apply(job: Job, overrides: Overrides = None, date: Date = None) -> Result:
 def _run(source: Job, overrides: Overrides, date: Date, only: str | None) -> list[Result]:
     job = load_job(source, overrides, date or flow_run.scheduled_start_time)
     results: list[Result] = []
-    with _secrets(job.secrets), Run(job, only) as run:
+    with secrets_in_environment(job.secrets), Run(job, only) as run:
         try:
             for step in run.steps:
                 results.append(_step_task(run, step)())
@@ -74,7 +74,7 @@ def _step_task(run: Run, step: str) -> Any:
         persist_result=False,
         retries=len(RETRY_DELAYS),
         retry_delay_seconds=RETRY_DELAYS,
-        retry_condition_fn=lambda _task, _run, state: is_transient(state.data),
+        retry_condition_fn=lambda _task, _run, state: is_transient(cast(BaseException, state.data)),
     )
     def run_step() -> Result:
         with showing_progress():
@@ -86,7 +86,7 @@ def _step_task(run: Run, step: str) -> Any:
 
 
 @contextmanager
-def _secrets(blocks: Mapping[str, str]) -> Iterator[None]:
+def secrets_in_environment(blocks: Mapping[str, str]) -> Iterator[None]:
     """Put Prefect secrets in the environment, which local workers inherit, for this run."""
     values = {}
     for variable, block in blocks.items():

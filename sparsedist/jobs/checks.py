@@ -32,7 +32,8 @@ def check_places(job: Job, steps: Sequence[str], files: Sequence[SourceFile]) ->
     made = set()
     if job.ingest and "ingest" in steps:
         places.refuse_overlap(job.ingest.output, [file.url for file in files])
-        _refuse_inside_source(job.ingest.output, job.ingest.source)
+        for output in outputs_of(job, steps):
+            _refuse_inside_source(output, job.ingest.source)
         VersionedStore(job.ingest.output, "dataset").check_writable()
         made.add(places.absolute(job.ingest.output))
     if job.train and job.train.input and "train" in steps:
@@ -107,7 +108,8 @@ def _check_apply(job: Job, made: set[str], files: Sequence[SourceFile]) -> None:
         action = find_action(spec, job.train.model[-1].type)
     else:
         action = find_action(spec, last_type(VersionedStore(spec.model, "model").get(spec.version)))
-    stores = [*outputs_of(job, ("ingest", "train")), job.train and job.train.input, spec.model]
+    trained_on = job.train.input if job.train else None
+    stores = [*outputs_of(job, ("ingest", "train")), trained_on, spec.model]
     protected = [*filter(None, stores), *(file.url for file in files)]
     for url in (spec.input, *action.also_reads()):
         protected.append(url)
@@ -118,7 +120,7 @@ def _check_apply(job: Job, made: set[str], files: Sequence[SourceFile]) -> None:
 
 
 def _refuse_inside_source(output: str, source: str | list[str]) -> None:
-    """The next run would take the store's own files for input."""
+    """The next run would take the job's own output for input."""
     for pattern in [source] if isinstance(source, str) else source:
         fs, path = places.locate(pattern)
         if fs.isdir(path):

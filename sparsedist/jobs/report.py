@@ -80,6 +80,8 @@ def _picture(draw: Callable[["Figure"], None], height: float) -> str | None:
         with rc_context(_STYLE):
             figure = Figure(figsize=(9, height), dpi=120, layout="constrained")
             draw(figure)
+            if not figure.axes:
+                return None
             for axes in figure.axes:
                 _plain_log_labels(axes)
             figure.savefig(png, format="png")
@@ -87,7 +89,7 @@ def _picture(draw: Callable[["Figure"], None], height: float) -> str | None:
         # A night's training is worth more than its picture.
         logger.warning("The report lacks a picture: %s", places.redact(repr(error)))
         return None
-    return base64.b64encode(png.getvalue()).decode() if figure.axes else None
+    return base64.b64encode(png.getvalue()).decode()
 
 
 def _plain_log_labels(axes: Any) -> None:
@@ -102,7 +104,7 @@ def _plain_log_labels(axes: Any) -> None:
 
 def _draw_history(trained: Trained, figure: "Figure") -> None:
     history = getattr(trained.model, "history_", [])
-    names = list(history[-1])[:_MOST_CURVES] if history else []
+    names = list(history[-1])[:_MOST_CURVES] if len(history) > 1 else []
     for position, name in enumerate(names, 1):
         axes: Any = figure.add_subplot(1, len(names), position)
         values = [step.get(name, float("nan")) for step in history]

@@ -67,6 +67,8 @@ class Run:
         if not self.steps:
             raise InputError(f"the job has no {only} section")
         self._files: list[SourceFile] | None = None
+        # Later steps read the version that this run ingested: another run may replace it.
+        self._ingested: dict[str, int | None] = {}
         self._cluster = ExitStack()
         self._client: Any = None
 
@@ -93,12 +95,15 @@ class Run:
             if self._files is None:
                 self.check()
             self._connect()
-            if name == "ingest":
-                return ingest(self.job, self._files or [])
             section = getattr(self.job, name)
+            if name == "ingest":
+                result = ingest(self.job, self._files or [])
+                self._ingested[places.absolute(section.output)] = result.figures.get("version")
+                return result
             if self._client is not None:
                 self._check_memory(section.input)
-            return train(section) if name == "train" else apply(section)
+            version = self._ingested.get(places.absolute(section.input))
+            return train(section, version) if name == "train" else apply(section, version)
         except BaseException:
             self._disconnect()
             raise

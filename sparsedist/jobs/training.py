@@ -6,6 +6,7 @@ import warnings
 import dask
 from sklearn.exceptions import ConvergenceWarning
 
+from sparsedist.engine.progress import timing
 from sparsedist.errors import GateError
 from sparsedist.jobs.ingesting import redo_on_conflict
 from sparsedist.jobs.recipes.recipe import Training
@@ -46,7 +47,11 @@ def train(spec: Train, input_version: int | None = None) -> Result:
         if getattr(model, "checkpoint", "") is None:
             model.set_params(checkpoint=checkpoints)
     options = recipe.Options.model_validate(spec.options)
-    with dask.config.set({"sparsedist.keep-checkpoints": True}), warnings.catch_warnings():
+    with (
+        dask.config.set({"sparsedist.keep-checkpoints": True}),
+        warnings.catch_warnings(),
+        timing() as stages,
+    ):
         # The result says so instead.
         warnings.simplefilter("ignore", ConvergenceWarning)
         trained = recipe.train(
@@ -55,7 +60,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
     if trained is None:
         return _unchanged(spec, draft.base, "has learnt all the files")
 
-    _add_common_metrics(trained, data, time.monotonic() - began)
+    _add_common_metrics(trained, data, time.monotonic() - began, stages)
     verdict = _verdict(spec, trained)
     try:
         trained.write(draft.url)
@@ -88,12 +93,16 @@ def _fingerprint(spec: Train, data: Dataset, draft: Draft, skipped: frozenset[st
     return digest([settings, data.fingerprint, history])
 
 
-def _add_common_metrics(trained: Trained, data: Dataset, seconds: float) -> None:
+def _add_common_metrics(
+    trained: Trained, data: Dataset, seconds: float, stages: dict[str, float]
+) -> None:
     metrics = {"rows": data.X.shape[0]}
     if iterative := [model for model in trained.models if hasattr(model, "converged_")]:
         metrics["iterations"] = sum(int(model.n_iter_) for model in iterative)
         metrics["converged"] = all(model.converged_ for model in iterative)
     trained.metrics = metrics | trained.metrics | {"seconds": round(seconds, 2)}
+    stages = stages | {"the rest": seconds - sum(stages.values())}
+    trained.metrics["timings"] = [{"stage": k, "seconds": round(v, 2)} for k, v in stages.items()]
 
 
 def _verdict(spec: Train, trained: Trained) -> str | None:

@@ -24,7 +24,7 @@ def scan_structure(indices: Array, indptr: Array, n_columns: int) -> tuple[int, 
         if not 0 <= indptr[row] <= indptr[row + 1] <= len(indices):
             return row, False
         columns = indices[indptr[row] : indptr[row + 1]]
-        outside = False
+        outside = np.False_
         for i in range(len(columns)):
             outside |= np.uint64(columns[i]) >= np.uint64(n_columns)
         for i in range(len(columns) - 1):

@@ -50,7 +50,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(n_bytes + 64, np.uint8)
     start = -raw.__array_interface__["data"][0] % 64
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+    zeros: Array = raw[start : start + n_bytes].view(dtype)
+    return zeros.reshape(shape)
 
 
 def padded(array: Array, multiples: tuple[int, ...], dtype: Any, fill: float = 0) -> Array:

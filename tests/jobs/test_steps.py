@@ -189,4 +189,5 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(job, caplog):
     assert "<script" not in page
     assert page.count("src=") == page.count('src="data:image/png') == 2
     assert "Last version" in page
+    assert "<td>EM with 3 components<td>" in page, "each stage is timed"
     assert "lacks a picture" not in caplog.text

@@ -6,11 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import sparsedist as sd
-from sparsedist.errors import InputError
-from sparsedist.jobs.applying import apply
+from sparsedist.errors import InputError, StoreError
 from sparsedist.jobs.loading import load_job
-from sparsedist.jobs.running import run_job
-from sparsedist.jobs.training import train
+from sparsedist.jobs.running import Run, run_job
 from sparsedist.storage.versions import VersionedStore
 from tests.mixture.data import blobs
 
@@ -59,8 +57,16 @@ def test_a_rerun_does_not_undo_the_rollback_of_a_data_set():
     assert sd.read_zarr("rows").shape == FRAME.shape
 
 
-def test_steps_can_read_a_version_that_another_run_has_replaced():
-    run_job(job_on(FRAME, "rows"))
-    run_job(job_on(FRAME[:10], "rows"))
-    job = job_on(FRAME, "rows", train=TRAIN, apply=APPLY)
-    assert train(job.train, 1).figures["rows"] == apply(job.apply, 1).figures["rows"] == len(FRAME)
+def test_a_run_keeps_to_the_version_it_ingested_though_another_replaces_it():
+    with Run(job_on(FRAME, "rows", train=TRAIN, apply=APPLY)) as run:
+        run.step("ingest")
+        run_job(job_on(FRAME[:10], "rows"))
+        assert [run.step(step).figures["rows"] for step in ("train", "apply")] == [len(FRAME)] * 2
+
+
+def test_no_output_goes_where_the_next_run_would_take_it_for_input(tmp_path):
+    (tmp_path / "in").mkdir()
+    FRAME.to_parquet("in/a.parquet")
+    ingest = {"kind": "table", "source": "in", "output": "rows"}
+    with pytest.raises(StoreError, match="lies in in"):
+        run_job(load_job({"ingest": ingest, "train": TRAIN | {"output": "in/model"}}))
