@@ -51,6 +51,7 @@ def learn_accelerated(
     """From `start()`, which needs no ramp unless it is a `cold` guess."""
     ramp = min(_RAMP_ITERATIONS, settings.max_iter // 2) * cold
     cooling = min(_COOLING_ITERATIONS, settings.max_iter - ramp)
+    pool.skip_silence()
     share = pool.share_for(settings.batch_size)
     patience = min(-(-_PATIENCE_ROWS // min(settings.batch_size, pool.n_rows)), _MOST_PATIENCE)
 

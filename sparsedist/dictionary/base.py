@@ -53,7 +53,7 @@ class DictionaryEstimator(TransformerMixin, Estimator, ABC):  # type: ignore[mis
                 )
         self.n_samples_seen_: int = rows.n_rows + (self.n_samples_seen_ if warm else 0)
         self.components_: Array = outcome.state.atoms.astype(rows.dtype, order="C")
-        self.atom_energy_: Array = outcome.state.energies
+        self.atom_energy_: Array = outcome.state.energies * pool.eligible_share
         self._record_outcome(outcome)
         return self
 

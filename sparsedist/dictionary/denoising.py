@@ -17,7 +17,14 @@ from sparsedist.dictionary.estimator import DictionaryLearning
 from sparsedist.dictionary.local import compute_here
 from sparsedist.dictionary.noise import noise_level
 from sparsedist.dictionary.patches import add_patches, cut_patches
-from sparsedist.dictionary.tiles import Channels, corners_of, sample_patches, tiled
+from sparsedist.dictionary.tiles import (
+    Channels,
+    corners_of,
+    find_channels,
+    refuse_markers,
+    sample_patches,
+    tiled,
+)
 from sparsedist.engine import is_lazy
 from sparsedist.engine.inputs import as_array
 from sparsedist.errors import InputError
@@ -48,6 +55,7 @@ class _Plan(NamedTuple):
     coding: Coding
     sigma: float
     channels: Channels
+    chunks: tuple[tuple[int, ...], ...]  # of the tiles, without their margins
 
 
 def denoise(
@@ -62,7 +70,8 @@ def denoise(
     Parameters
     ----------
     image : (H, W) or (H, W, channels), of any size. A lazy one is read once now, for a sample of
-        its patches, unless `sigma` and `dictionary` are both given.
+        its patches, unless `sigma` and `dictionary` are both given. Colour atoms then need
+        one tile now, or all if a channel of that one is constant or repeated.
     sigma : The noise's standard deviation, in the image's units. By default it is estimated.
     dictionary : A fitted `DictionaryLearning` or its atoms: square patches, flattened or not, grey
         or with the image's channels. Colour atoms also serve a grey image. By default the atoms
@@ -81,12 +90,14 @@ def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) ->
     if min(planes.shape[:2]) < max(2, side):
         raise InputError(f"an image of shape {image.shape} is smaller than a patch")
     tiles, channels = tiled(planes, side), Channels.independent(planes.shape[2])
+    compute = dask.compute if lazy else compute_here
     if sigma is None or atoms is None:
-        patches, unit, is_clipped, channels = sample_patches(
-            tiles, side, seed, dask.compute if lazy else compute_here
-        )
+        patches, unit, is_clipped, channels = sample_patches(tiles, side, seed, compute)
         if sigma is None and channels.varies.any():
             sigma = noise_level(patches, is_clipped, len(channels.own)) * unit
+    elif atoms.shape[3] > 1:
+        # Grey atoms code each channel alone, so a constant or a copy cannot mislead them.
+        channels = find_channels(tiles, compute)
     if not sigma or not channels.varies.any():
         return Denoised(image.copy(), 0.0)
     if atoms is None:
@@ -96,7 +107,7 @@ def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) ->
             _without_means(atoms[..., channels.own]) if atoms.shape[3] > 1 else atoms
         )
     flat = atoms.reshape(len(atoms), -1).astype(np.float32)
-    plan = _Plan(flat, side, _coding(flat.shape, side), float(sigma), channels)
+    plan = _Plan(flat, side, _coding(flat.shape, side), float(sigma), channels, tiles.chunks)
     depth = {0: side - 1, 1: side - 1, 2: 0}
     options = {"depth": depth, "boundary": "none", "meta": tiles._meta}
     clean = tiles.map_overlap(_denoise_tile, plan=dask.delayed(plan, traverse=False), **options)
@@ -189,10 +200,14 @@ def _learn(patches: Array, side: int, seed: int) -> Array:
         return model.fit(patches).components_
 
 
-def _denoise_tile(tile: Array, plan: _Plan) -> Array:
-    values = tile.take(plan.channels.own, axis=2).astype(np.float64, order="C") / plan.sigma
-    if not np.ptp(values) < _FAINTEST:
+def _denoise_tile(tile: Array, plan: _Plan, block_id: Any = None) -> Array:
+    values = tile.take(plan.channels.own, axis=2).astype(np.float64, order="C")
+    if not np.ptp(values) < _FAINTEST * plan.sigma:
+        # A gap that ends just where its tile does shows only in the margins.
+        starts = (sum(plan.chunks[axis][: block_id[axis]]) for axis in (0, 1))
+        refuse_markers(tile, *(max(0, start - plan.side + 1) for start in starts))
         return tile
+    values /= plan.sigma
     if plan.atoms.shape[1] == plan.side**2:
         planes = np.split(values, values.shape[2], axis=2)
         clean = np.concatenate([_average(plane.copy(), plan) for plane in planes], axis=2)

@@ -19,6 +19,8 @@ _HELD_OUT_ROWS = 8192
 _HELD_OUT_SHARE = 0.1
 # With fewer rows, a tenth is too few to judge by, and the rest could not spare them.
 _FEWEST_ROWS_TO_HOLD_OUT = 2000
+# Up to this share, all-zero runs cost less than the passes that would leave them out.
+_MOST_SILENCE = 0.5
 
 
 class Lane(NamedTuple):
@@ -45,16 +47,29 @@ class Pool:
     ) -> None:
         self.rows, self._loop = rows, loop
         self._run, self._n_lanes = min(run, rows.bounds[1]), min(n_lanes, rows.n_blocks)
-        runs = np.diff(rows.bounds) // self._run
-        held_out = min(_HELD_OUT_ROWS, _HELD_OUT_SHARE * rows.n_rows) // self._run
-        self.holds_out = rows.n_rows >= _FEWEST_ROWS_TO_HOLD_OUT and held_out > 0
-        self._n_held_out = _spread(held_out * self.holds_out, runs)
         affordable = max(2 * batch_size, _POOL_BYTES * rows.n_rows // rows.n_bytes)
-        size = min(_POOL_BATCHES * batch_size, affordable)
-        self._n_training = _spread(max(1, size // self._run), runs - self._n_held_out)
+        self._size = min(_POOL_BATCHES * batch_size, affordable)
+        self.peak = 0.0  # the largest magnitude in the lanes
+        self._n_silent = 0  # the all-zero training runs in the lanes
+        self._allot(np.diff(rows.bounds) // self._run, rows.n_rows)
+
+    def skip_silence(self) -> None:
+        """If most runs are all zero, draw only the others: zeros neither teach nor test atoms."""
+        self.lanes(0)
+        if self._n_silent * self._run > _MOST_SILENCE * self.n_rows:
+            runs = np.array(self.rows.collect(_count_sounding, self._run))
+            if runs.any():
+                self._allot(runs, int(runs.sum()) * self._run)
+
+    def _allot(self, runs: Array, n_rows: int) -> None:
+        """Decide how many of each block's `runs`, of `n_rows` rows in all, a draw takes."""
+        self.eligible_share = n_rows / self.rows.n_rows
+        held_out = min(_HELD_OUT_ROWS, _HELD_OUT_SHARE * n_rows) // self._run
+        self.holds_out = n_rows >= _FEWEST_ROWS_TO_HOLD_OUT and held_out > 0
+        self._n_held_out = _spread(held_out * self.holds_out, runs)
+        self._n_training = _spread(max(1, self._size // self._run), runs - self._n_held_out)
         self._has_everything = (self._n_training + self._n_held_out == runs).all()
         self.n_rows = int(self._n_training.sum()) * self._run
-        self.peak = 0.0  # the largest magnitude in the lanes
         self._lanes: dict[int, list[Held]] = {}
 
     def lanes(self, draw: int) -> list[Held]:
@@ -68,6 +83,7 @@ class Pool:
                     _draw,
                     self.rows.block(graph, i),
                     self._run,
+                    self.eligible_share < 1,
                     (self._n_held_out[i], self.seed("held out", i)),
                     (self._n_training[i], self.seed("pool", draw, i)),
                 )
@@ -75,8 +91,10 @@ class Pool:
             ]
             edges = np.linspace(0, len(parts), self._n_lanes + 1).astype(int).tolist()
             joined = [graph.call(_join, parts[start:stop]) for start, stop in pairwise(edges)]
-            peaks, lanes = graph.run([graph.call(_peak, lane) for lane in joined], joined)
-            self._lanes, self.peak = {draw: _dealt(lanes, self.rows.workers.client)}, max(peaks)
+            surveys, lanes = graph.run([graph.call(_survey, lane) for lane in joined], joined)
+            peaks, silences = zip(*surveys, strict=True)
+            self.peak, self._n_silent = max(peaks), sum(silences)
+            self._lanes = {draw: _dealt(lanes, self.rows.workers.client)}
         return self._lanes[draw]
 
     def seed(self, *labels: str | int) -> int:
@@ -113,14 +131,32 @@ def _spread(count: float, available: Array) -> Array:
     return np.asarray(np.diff(running, prepend=0))
 
 
+def _runs(block: Block, run: int) -> Array:
+    return np.asarray(block.X[: len(block.X) // run * run].reshape(-1, run, block.X.shape[1]))
+
+
+def _sounds(runs: Array) -> Array:
+    """Whether each run has a non-zero value. In most data the first one settles it."""
+    first: Array = runs[:, 0, 0] != 0
+    if 2 * first.sum() < len(runs):
+        return np.asarray(runs.any(axis=(1, 2)))
+    first[~first] = runs[~first].any(axis=(1, 2))
+    return first
+
+
+def _count_sounding(block: Block, run: int) -> int:
+    return int(_sounds(_runs(block, run)).sum())
+
+
 def _draw(
     block: Block,
     run: int,
+    skips_silence: bool,
     held_out: tuple[int, int],
     training: tuple[int, int],
 ) -> Lane:
-    runs = block.X[: len(block.X) // run * run].reshape(-1, run, block.X.shape[1])
-    left, drawn = np.arange(len(runs)), []
+    runs, drawn = _runs(block, run), []
+    left = np.flatnonzero(_sounds(runs)) if skips_silence else np.arange(len(runs))
     for count, seed in held_out, training:
         chosen, rng = np.zeros(len(left), bool), np.random.default_rng(seed)
         chosen[rng.choice(len(left), count, replace=False, shuffle=False)] = True
@@ -129,8 +165,10 @@ def _draw(
     return Lane(held_out=drawn[0], training=drawn[1])
 
 
-def _peak(lane: Lane) -> float:
-    return float(max(max(runs.max(initial=0), -runs.min(initial=0)) for runs in lane))
+def _survey(lane: Lane) -> tuple[float, int]:
+    """The largest magnitude, and how many training runs are all zero."""
+    peak = max(max(runs.max(initial=0), -runs.min(initial=0)) for runs in lane)
+    return float(peak), int((~_sounds(lane.training)).sum())
 
 
 def _join(parts: list[Lane]) -> Lane:

@@ -1,7 +1,7 @@
 """An image as tiles, and a random sample of the patches in them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import dask
@@ -16,6 +16,10 @@ from sparsedist.errors import InputError
 _TILE_SIDE = 256
 _MOST_TILES = 4096
 _SAMPLE_ENTRIES = 2**23
+# Beside a value this many times their size, the others lose every digit of a float32 patch.
+_MARKER_RATIO = 1e7
+# A value this large is a marker even on a flat background.
+_SURE_MARKER = 1e18
 
 
 class Channels(NamedTuple):
@@ -28,11 +32,16 @@ class Channels(NamedTuple):
     def of(cls, tile: Array) -> "Channels":
         planes = np.moveaxis(tile, 2, 0).copy()
         equal = [[np.array_equal(one, other) for other in planes] for one in planes]
-        return cls(np.ptp(planes, axis=(1, 2)) > 0, np.array(equal))
+        return cls(planes.min(axis=(1, 2)) < planes.max(axis=(1, 2)), np.array(equal))
 
     @classmethod
     def independent(cls, count: int) -> "Channels":
         return cls(np.ones(count, bool), np.eye(count, dtype=bool))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Channels"]) -> "Channels":
+        varies, equal = zip(*parts, strict=True)
+        return cls(np.any(varies, axis=0), np.all(equal, axis=0))
 
     @property
     def own(self) -> Array:
@@ -65,11 +74,39 @@ def tiled(image: Matrix, side: int) -> Matrix:
 
 
 def _checked(tile: Array, block_info: Any = None) -> Array:
+    corner = [start for start, _ in block_info[0]["array-location"]]
     if (bad := np.ma.filled(~np.isfinite(tile), True)).any():
-        corner = [start for start, _ in block_info[0]["array-location"]]
         row, column, _ = np.argwhere(bad)[0] + corner
         raise InputError(f"the image has NaN, infinity or a gap at row {row}, column {column}")
-    return np.asarray(tile)
+    tile = np.asarray(tile)
+    refuse_markers(tile, *corner[:2])
+    return tile
+
+
+def refuse_markers(tile: Array, top: int, left: int) -> None:
+    """A no-data marker is a least or greatest value that dwarfs all the others."""
+    low, high = tile.min(), tile.max()
+    peak = max(-float(low), float(high))
+    bound = np.float64(peak / _MARKER_RATIO)
+    is_huge = (tile > bound) | (tile < -bound)
+    if (is_huge & (tile != low) & (tile != high)).any():
+        return
+    others = tile[~is_huge]
+    if others.size and (others.min() < others.max() or peak > _SURE_MARKER):
+        row, column, channel = np.argwhere(is_huge)[0]
+        raise InputError(
+            f"the image has {tile[row, column, channel]:.3g} at row {top + row}, column "
+            f"{left + column}, which looks like a no-data marker: fill gaps with ordinary values"
+        )
+
+
+def find_channels(tiles: Matrix, compute: Callable[..., Any]) -> Channels:
+    """As every pixel shows them. If the middle tile tells them all apart, no other is read."""
+    parts, judge = tiles.to_delayed(), dask.delayed(Channels.of)
+    channels: Channels = compute(judge(parts[tuple(n // 2 for n in parts.shape)]))[0]
+    if len(channels.own) < tiles.shape[2] and parts.size > 1:
+        return Channels.joined(compute(*map(judge, parts.flat)))
+    return channels
 
 
 def sample_patches(tiles: Matrix, side: int, seed: int, compute: Callable[..., Any]) -> Sample:
@@ -81,8 +118,7 @@ def sample_patches(tiles: Matrix, side: int, seed: int, compute: Callable[..., A
     )
     unit = max(part.unit for part in parts) or 1.0
     patches = np.concatenate([part.patches * np.float32(part.unit / unit) for part in parts])
-    varies, equal = zip(*(part.channels for part in parts), strict=True)
-    channels = Channels(np.any(varies, axis=0), np.all(equal, axis=0))
+    channels = Channels.joined(part.channels for part in parts)
     patches = patches.reshape(len(patches), side**2, -1).take(channels.own, axis=2)
     is_clipped = np.concatenate([part.is_clipped for part in parts])
     return Sample(patches.reshape(len(patches), -1), unit, is_clipped, channels)
@@ -94,7 +130,7 @@ def _sample_tile(tile: Array, side: int, count: int, seed: tuple[int, int]) -> S
     unit, channels = float(np.ptp(values)), Channels.of(values)
     live = values.compress(channels.varies, axis=2) if channels.varies.any() else values
     is_extreme = (live == live.min()) | (live == live.max())
-    patches, _ = cut_patches(values / (unit or 1), side, corners)
+    patches, _ = cut_patches(values / (unit or np.inf), side, corners)
     _, extreme_shares = cut_patches(is_extreme.astype(np.float64), side, corners)
     return Sample(patches, unit, np.asarray(extreme_shares.any(axis=1)), channels)
 

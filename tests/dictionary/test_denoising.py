@@ -51,11 +51,42 @@ def test_repeated_and_constant_channels_change_nothing(layout, options):
     np.testing.assert_allclose(found, stacked(clean), atol=1e-3)
 
 
-def test_colour_in_one_tile_of_a_grey_picture_is_kept(monkeypatch):
+@pytest.mark.parametrize("layout", ["nnn", "0n0"])
+def test_given_sigma_and_colour_atoms_channels_are_still_recognised(layout, monkeypatch):
+    monkeypatch.setattr(tiles, "_TILE_SIDE", 32)
+    grey, atoms = noisy(GREY[:64, :64]), cosine_atoms(8)
+    image = np.dstack([grey * (c == "n") for c in layout])
+    clean = denoise(grey, sigma=20, dictionary=atoms)
+    for form in image, da.from_array(image, chunks=20):
+        found = denoise(form, sigma=20, dictionary=atoms.repeat(3, axis=1))
+        expected = np.dstack([clean * (c == "n") for c in layout])
+        np.testing.assert_allclose(found, expected, atol=0.1)
+
+
+@pytest.mark.parametrize("marker", [np.finfo("f4").min, np.finfo("f8").min, np.float32(1e20)])
+@pytest.mark.parametrize("options", [{}, {"sigma": 20, "dictionary": cosine_atoms(8)}])
+@pytest.mark.parametrize(("top", "left"), [(40, 35), (32, 32)])  # in a tile, and a whole tile
+def test_a_no_data_marker_is_refused_by_place(marker, options, top, left, monkeypatch):
+    monkeypatch.setattr(tiles, "_TILE_SIDE", 32)
+    image = noisy(GREY[:64, :64]).astype(marker.dtype)
+    image[top:, left:] = marker
+    with pytest.raises(InputError, match=f"row {top}, column {left}, .* no-data marker"):
+        denoise(image, random_state=0, **options)
+
+
+def test_clean_pictures_of_great_contrast_hold_no_marker():
+    spot = np.exp(-np.square(np.indices((30, 30)) - 15).sum(axis=0))
+    for image in spot, 255.0 * (spot > 0.1):
+        np.testing.assert_array_equal(denoise(image, sigma=1e-30), image)
+
+
+@pytest.mark.parametrize("dictionary", [None, cosine_atoms(8).repeat(3, axis=1)])
+def test_colour_in_one_tile_of_a_grey_picture_is_kept(dictionary, monkeypatch):
     monkeypatch.setattr(tiles, "_TILE_SIDE", 32)
     image = np.dstack([noisy(GREY[:64, :64])] * 3)
-    image[50:60, 50:60] = 255, 0, 0
-    np.testing.assert_allclose(denoise(image, sigma=20)[55, 55], [255, 0, 0], atol=20)
+    image[10:20, 10:20] = 255, 0, 0
+    clean = denoise(image, sigma=20, dictionary=dictionary)
+    np.testing.assert_allclose(clean[15, 15], [255, 0, 0], atol=20)
 
 
 @pytest.mark.parametrize("n_channels", [1, 3])

@@ -112,6 +112,23 @@ def test_sorted_rows_beyond_the_pool_are_all_drawn_from_and_seldom_read():
     assert len(reads) == 3 * 20  # a check and two draws, for a hundred rounds
 
 
+@pytest.mark.parametrize("places", [np.s_[::100], np.s_[-3000:]])
+def test_a_great_majority_of_zero_rows_does_not_spoil_the_atoms(places):
+    X, _ = planted(n=3000)
+    padded = np.zeros((300_000, X.shape[1]))
+    padded[places] = X
+    # One fit in five misses an atom, with or without the zeros.
+    plain, model = (
+        max(
+            (learner(block_rows=50_000, random_state=seed).fit(rows) for seed in range(3)),
+            key=lambda fitted: fitted.score(X),
+        )
+        for rows in (X, padded)
+    )
+    assert model.score(X) > plain.score(X) - 0.5
+    assert model.atom_energy_.sum() == pytest.approx(plain.atom_energy_.sum() / 100, rel=0.1)
+
+
 def test_held_out_rows_are_never_drawn_for_training():
     from sparsedist.engine import Accepts, FitLoop, open_rows
 
