@@ -26,6 +26,7 @@ from sparsedist.embedding.plan import (
 from sparsedist.embedding.points import Metric, Source, Space
 from sparsedist.embedding.recall import count_hits
 from sparsedist.embedding.tour import next_wave, tour
+from sparsedist.embedding.tree import search_tree, suits_a_tree
 from sparsedist.engine import Accepts, Graph, Workers, as_matrix, is_lazy, open_rows
 from sparsedist.engine.graph import Held
 from sparsedist.errors import InputError
@@ -110,20 +111,25 @@ def find_neighbors(
     ) as rows:
         source = Source.of(rows, metric)
         wanted = check_wanted(source, n_neighbors, radius, rng)
-        plan = plan_search(source, wanted, method, target_recall, block_rows, rng)
-
-        hits, by_id = _tour_all(plan, source.space)
-
-        graph = Graph(rows.workers)
-        blocks = [
-            graph.call(_interleave, [graph.call(_between, each, start, stop) for each in by_id])
-            for start, stop in pairwise(rows.bounds)
-        ]
-        held = graph.run(keep=blocks)[1]
-    recall = plan.recall(hits)
+        if wanted.k is not None and suits_a_tree(rows, block_rows):
+            recall, held = 1.0, search_tree(source, wanted.k)
+        else:
+            plan = plan_search(source, wanted, method, target_recall, block_rows, rng)
+            recall, held = _search_parts(source, plan)
     return NeighborGraph(
         recall, n_neighbors, rows.dtype, rows.bounds, held, rows.workers, is_lazy(X)
     )
+
+
+def _search_parts(source: Source, plan: Plan) -> tuple[float, list[Held]]:
+    """The measured recall, and each block's lists."""
+    hits, by_id = _tour_all(plan, source.space)
+    graph = Graph(source.rows.workers)
+    blocks = [
+        graph.call(_interleave, [graph.call(_between, each, start, stop) for each in by_id])
+        for start, stop in pairwise(source.rows.bounds)
+    ]
+    return plan.recall(hits), graph.run(keep=blocks)[1]
 
 
 def _tour_all(plan: Plan, space: Space) -> tuple[int, list[Held]]:

@@ -32,6 +32,15 @@ def without_twins(source: Source) -> Source:
     return replace(source, n_points=rows.n_rows - sum(counts), twins=PerBlock(held))
 
 
+def among_first_twins(points: Points, count: int) -> Array:
+    """For each point, whether fewer than `count` earlier ones equal it."""
+    hashes = _hash_points(points)[0]
+    ascending, early = np.sort(hashes), np.ones(len(hashes), bool)
+    if (surplus := ascending[count:] == ascending[:-count]).any():
+        early[np.argsort(hashes, kind="stable")[count:]] = ~surplus
+    return early
+
+
 def _hash_points(points: Points) -> tuple[Array, Array]:
     hashes = points.classes.astype(np.uint64)
     _hash_rows(read_only(points.X.view(f"u{points.X.itemsize}")), hashes)
