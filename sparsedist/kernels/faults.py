@@ -1,7 +1,5 @@
 """Scans that find the first value a kernel must not be given."""
 
-import numpy as np
-
 from sparsedist.arrays import Array
 from sparsedist.kernels.jit import kernel
 
@@ -24,9 +22,9 @@ def scan_structure(indices: Array, indptr: Array, n_columns: int) -> tuple[int, 
         if not 0 <= indptr[row] <= indptr[row + 1] <= len(indices):
             return row, False
         columns = indices[indptr[row] : indptr[row + 1]]
-        outside = np.False_
+        outside = False
         for i in range(len(columns)):
-            outside |= np.uint64(columns[i]) >= np.uint64(n_columns)
+            outside |= (columns[i] < 0) | (columns[i] >= n_columns)
         for i in range(len(columns) - 1):
             ascends &= columns[i] < columns[i + 1]
         if outside:
