@@ -66,9 +66,8 @@ def _indptr(X: Matrix) -> Array:
     if not is_lazy(X) or hasattr(X, "indptr"):
         return np.asarray(X.indptr)
     counts = X.map_blocks(_row_counts, drop_axis=1, meta=np.empty(0, np.int64)).compute()
-    indptr: Array = np.r_[0, np.cumsum(counts)]
-    return indptr
+    return np.asarray(np.r_[0, np.cumsum(counts)])
 
 
 def _row_counts(chunk: Matrix) -> Array:
-    return np.diff(chunk.tocsr().indptr).astype(np.int64)
+    return np.asarray(np.diff(chunk.tocsr().indptr), np.int64)
