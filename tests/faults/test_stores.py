@@ -113,7 +113,7 @@ def test_s3_going_away_at_each_write(tmp_path, bucket):
     assert first > 20
 
 
-@pytest.mark.parametrize("first", [0, 8, 25])
+@pytest.mark.parametrize("first", [0, 8, 22])
 def test_s3_throttling_is_ridden_out(tmp_path, bucket, first):
     job, new, _ = two_versions(tmp_path, bucket)
     with failing_writes(first, 2, errno.EBUSY) as failures:
