@@ -18,6 +18,7 @@ from sparsedist.flows.artifacts import publish_summary, showing_progress
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.results import Result
 from sparsedist.jobs.running import RETRY_DELAYS, Run, is_transient
+from sparsedist.storage.places import forget_credentials
 
 Job = str | Path | dict[str, Any]
 Overrides = dict[str, Any] | None
@@ -96,4 +97,8 @@ def secrets_in_environment(blocks: Mapping[str, str]) -> Iterator[None]:
             raise InputError(f"secrets.{variable}: Prefect has no Secret block {block!r}") from None
         values[variable] = str(secret.get())
     with patch.dict(os.environ, values):
-        yield
+        forget_credentials()
+        try:
+            yield
+        finally:
+            forget_credentials()

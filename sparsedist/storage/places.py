@@ -54,6 +54,12 @@ def locate(url: Url) -> tuple[Any, str]:
     return fs, path
 
 
+def forget_credentials() -> None:
+    """fsspec reuses each file system, with the credentials that it found when first used."""
+    for file_system in fsspec.registry.values():
+        file_system.clear_instance_cache()
+
+
 def read_bytes(url: Url) -> bytes | None:
     """The file's content, or None if there is no such file."""
     fs, path = locate(url)
