@@ -30,7 +30,7 @@ FORMS = {
     "quoted": '"' + CLEAN.replace(",", '", "').replace("\n", '"\n"')[:-1],
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "decomposed accents": CLEAN.replace("é", "e\u0301", 1),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
@@ -60,7 +60,7 @@ def test_daily_files_match_pandas(ingest, anywhere, small_blocks, time):
         )
         for count in (40, 1500, 1500)
     ]
-    places.write_bytes(f"{anywhere}/in/1.csv.gz", gzip.compress(days[0].to_csv().encode()))
+    places.write_bytes(f"{anywhere}/in/1.csv.gz", gzip.compress(days[0].to_csv().encode(), mtime=0))
     job = "ratings", f"{anywhere}/in/*", f"{anywhere}/store"
     first = ingest(*job, columns={"time": time})
     places.write_bytes(f"{anywhere}/in/2.parquet", days[1].to_parquet())
