@@ -42,10 +42,6 @@ class Structure(NamedTuple):
     fixed: Array
     is_free: Array  # (K,): no constraint names the atom
 
-    @property
-    def is_predefined(self) -> Array:
-        return ~np.asarray(self.sign.any(axis=1))
-
     def expand(self, parameters: Array) -> Array:
         """Tθ."""
         return np.asarray(self.sign * parameters[self.parameter])

@@ -4,8 +4,8 @@ A random batch touches every block. So one pass draws many batches' worth, into 
 round then has one task a lane, however many blocks the data set has.
 """
 
-from itertools import cycle, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class Pool:
             surveys, lanes = graph.run([graph.call(_survey, lane) for lane in joined], joined)
             peaks, silences = zip(*surveys, strict=True)
             self.peak, self._n_silent = max(peaks), sum(silences)
-            self._lanes = {draw: _dealt(lanes, self.rows.workers.client)}
+            self._lanes = {draw: self.rows.workers.spread(lanes)}
         return self._lanes[draw]
 
     def seed(self, *labels: str | int) -> int:
@@ -113,16 +113,6 @@ class Pool:
             for i, lane in enumerate(self.lanes(0))
         ]
         return np.concatenate(graph.run(fetch=parts)[0])
-
-
-def _dealt(lanes: list[Held], client: Any) -> list[Held]:
-    """The lanes, one to each worker in turn. Dask would not move them for tasks so short."""
-    if client is None or not (addresses := sorted(client.nthreads())):
-        return lanes
-    return [
-        client.submit(_join, [lane], workers=[address], allow_other_workers=True, pure=False)
-        for lane, address in zip(lanes, cycle(addresses))
-    ]
 
 
 def _spread(count: float, available: Array) -> Array:
