@@ -41,10 +41,10 @@ def show(title: str, timings: list[Timing]) -> None:
 
 
 @contextmanager
-def two_workers(**options: Any) -> Iterator[Client]:
-    """A default client on one single-threaded worker process for each core."""
+def workers(count: int = CORES, **options: Any) -> Iterator[Client]:
+    """A default client on single-threaded worker processes, one for each core unless told."""
     with (
-        local_cluster(n_workers=CORES, threads_per_worker=1, **options) as cluster,
+        local_cluster(n_workers=count, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
         yield client

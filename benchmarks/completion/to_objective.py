@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.completion import peer_cmfrec, peer_r
 from benchmarks.completion.quality import factors_of, objective
-from benchmarks.harness import Timing, best_of, every_worker_busy, show, two_workers
+from benchmarks.harness import Timing, best_of, every_worker_busy, show, workers
 from sparsedist import SoftImpute
 
 _GAP = 1e-4
@@ -30,7 +30,7 @@ def race(title: str, X: Any, alpha: float, rank: int, n_iter: dict[str, int]) ->
         return Timing(name, seconds, quality)
 
     timings = [ours("sparsedist, threads", 3)]
-    with two_workers() as client:
+    with workers() as client:
         model.fit(X)
         with every_worker_busy(client):
             timings.append(ours("sparsedist, two workers", 2))

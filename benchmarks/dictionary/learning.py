@@ -6,7 +6,7 @@ from functools import partial
 import sparsedist as sd
 from benchmarks.dictionary import spams_peer
 from benchmarks.dictionary.data import SIZES, patches, snr
-from benchmarks.harness import Timing, best_of, every_worker_busy, show, two_workers
+from benchmarks.harness import Timing, best_of, every_worker_busy, show, workers
 from sparsedist.arrays import Array, Matrix
 
 # The best of the penalties and batch sizes tried, with as many batches as come near our SNR.
@@ -20,7 +20,7 @@ def race(side: int) -> None:
     X, repeats = patches(side, 200_000, 0), 3 if side == 8 else 1
     _learn(X[::100], side, tol=0.5)  # loads the kernels
     timings = [_timing("threads", side, *best_of(repeats, partial(_learn, X, side)))]
-    with tempfile.TemporaryDirectory() as folder, two_workers() as client:
+    with tempfile.TemporaryDirectory() as folder, workers() as client:
         sd.write_zarr(X, f"{folder}/x.zarr")
         stored = sd.read_zarr(f"{folder}/x.zarr")
         _learn(stored, side, tol=0.5)  # loads the kernels on the workers

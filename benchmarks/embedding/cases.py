@@ -10,7 +10,7 @@ from benchmarks.embedding import sentences
 from benchmarks.embedding.data import noise, patches
 from benchmarks.embedding.peer_sklearn import weights_seconds
 from benchmarks.embedding.quality import Judge, K
-from benchmarks.harness import Timing, best_of, every_worker_busy, show, two_workers
+from benchmarks.harness import Timing, best_of, every_worker_busy, show, workers
 from sparsedist.embedding import find_neighbors
 
 _COMPONENTS = 4
@@ -106,7 +106,7 @@ def shortcuts() -> None:
 
 def beyond_memory() -> None:
     X, limit = patches(800_000, 256).astype(float), 1_500_000_000
-    with tempfile.TemporaryDirectory() as folder, two_workers(memory_limit=limit) as client:
+    with tempfile.TemporaryDirectory() as folder, workers(memory_limit=limit) as client:
         sd.write_zarr(X, f"{folder}/x.zarr")
         workers = set(client.nthreads())
         with every_worker_busy(client):

@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 
 import sparsedist as sd
-from benchmarks.harness import two_workers
+from benchmarks.harness import workers
 from sparsedist.engine import Accepts, Block, open_rows
 
 
@@ -32,7 +32,7 @@ def _round_milliseconds(n_blocks: int) -> float:
 
 def rounds(counts: tuple[int, ...] = (8, 64, 1000)) -> None:
     on_threads = [_round_milliseconds(count) for count in counts]
-    with two_workers():
+    with workers():
         on_cluster = [_round_milliseconds(count) for count in counts]
     print("\nAn empty round, in ms\n\n| Blocks | Threads | Two workers |\n|---|---|---|")
     for count, threads, cluster in zip(counts, on_threads, on_cluster, strict=True):

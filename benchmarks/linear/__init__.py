@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
 import sparsedist as sd
-from benchmarks.harness import Timing, best_of, every_worker_busy, show, two_workers
+from benchmarks.harness import Timing, best_of, every_worker_busy, show, workers
 from benchmarks.linear import data, files, scikit
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
@@ -141,7 +141,7 @@ def cluster():
         sd.write_zarr(X, f"{folder}/X.zarr")
         run = partial(fit, sd.read_zarr(f"{folder}/X.zarr"), y)
         timings = race({"two threads": run}, test, repeats=2)
-        with two_workers() as client:
+        with workers() as client:
             run()
             with every_worker_busy(client):
                 timings += race({"two worker processes": run}, test, repeats=1)

@@ -12,7 +12,7 @@ from sklearn import mixture
 from threadpoolctl import threadpool_limits
 
 import sparsedist as sd
-from benchmarks.harness import CORES, Timing, best_of, every_worker_busy, show, two_workers
+from benchmarks.harness import CORES, Timing, best_of, every_worker_busy, show, workers
 from benchmarks.mixture import peers
 from sparsedist.demo.mixture import photograph_patches
 
@@ -96,7 +96,7 @@ def on_cluster(n_rows: int = 400_000, n_iter: int = 10) -> None:
     X, held_out = patches(n_rows, "float64")
     start = sd.GaussianMixture(32, tol=0.1, random_state=0).fit(X[:50_000])
     runs = {"two threads": best_of(2, partial(peers.sparsedist, X, start, n_iter))}
-    with two_workers() as client:
+    with workers() as client:
         lazy = da.from_array(X, chunks=(n_rows // 16, -1)).persist()
         peers.sparsedist(lazy, start, 1)
         with every_worker_busy(client):
