@@ -2,7 +2,10 @@
 
 from functools import partial
 
-from benchmarks.mixture.cases import default_fit, iteration, on_cluster, overlap, scoring, small_fit
+from benchmarks.mixture.cases import default_fit, iteration, overlap, scoring, small_fit
+from benchmarks.mixture.planted import workload
+from benchmarks.mixture.shapes import inputs, shapes
+from benchmarks.scaling import MB, beyond_memory, two_against_one
 
 CASES = {
     "full32": partial(iteration, "full", 32, "float32", 200_000),
@@ -14,5 +17,8 @@ CASES = {
     "default": default_fit,
     "scoring": scoring,
     "small": small_fit,
-    "cluster": on_cluster,
+    "shapes": shapes,
+    "inputs": inputs,
+    "workers": partial(two_against_one, workload(), 2000 * MB),
+    "beyond-memory": partial(beyond_memory, workload()),
 }

@@ -6,13 +6,12 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from sklearn import mixture
 from threadpoolctl import threadpool_limits
 
 import sparsedist as sd
-from benchmarks.harness import CORES, Timing, best_of, every_worker_busy, show, workers
+from benchmarks.harness import CORES, Timing, best_of, show
 from benchmarks.mixture import peers
 from sparsedist.demo.mixture import photograph_patches
 
@@ -90,22 +89,6 @@ def small_fit() -> None:
         seconds, model = best_of(10, partial(estimator(3, random_state=0).fit, X))
         timings.append(Timing(name, seconds, f"held-out {model.score(held_out):.3f}"))
     show(f"A default fit: patches {X.shape}, k=3", timings)
-
-
-def on_cluster(n_rows: int = 400_000, n_iter: int = 10) -> None:
-    X, held_out = patches(n_rows, "float64")
-    start = sd.GaussianMixture(32, tol=0.1, random_state=0).fit(X[:50_000])
-    runs = {"two threads": best_of(2, partial(peers.sparsedist, X, start, n_iter))}
-    with workers() as client:
-        lazy = da.from_array(X, chunks=(n_rows // 16, -1)).persist()
-        peers.sparsedist(lazy, start, 1)
-        with every_worker_busy(client):
-            runs["two workers"] = best_of(2, partial(peers.sparsedist, lazy, start, n_iter))
-    timings = [
-        Timing(name, seconds / n_iter, _quality(fitted, "full", held_out))
-        for name, (seconds, fitted) in runs.items()
-    ]
-    show(f"An iteration: patches {X.shape}, full, k=32, float64", timings)
 
 
 _ESTIMATORS = {"sparsedist": sd.GaussianMixture, "scikit-learn": mixture.GaussianMixture}
