@@ -32,7 +32,9 @@ $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 
-INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python -c deploy/constraints.txt -e
+# Unlike pip, uv leaves out the bytecode unless asked, and each new process then starts slowly.
+UV_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode
+INSTALL = $(UV_INSTALL) --python $(BIN)/python -c deploy/constraints.txt -e
 
 $(VENV)/.installed: pyproject.toml deploy/constraints.txt | $(BIN)/uv
 	$(INSTALL) .

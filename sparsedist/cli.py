@@ -1,10 +1,13 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import json
 import os
 import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,14 +52,16 @@ def run(
     ] = False,
 ) -> None:
     """Run a job."""
-    from sparsedist.jobs.loading import load_job
-    from sparsedist.jobs.running import run_job
-    from sparsedist.terminal import print_result, showing_progress
+    with _importing():
+        from sparsedist.jobs.loading import load_job
+        from sparsedist.jobs.running import run_job
+        from sparsedist.terminal import print_result, showing_progress
 
     overrides = _overrides(settings)
     loaded = load_job(job, overrides, date)
     if prefect or os.environ.get("PREFECT_API_URL") or loaded.secrets:
-        from sparsedist.flows import pipeline
+        with _importing():
+            from sparsedist.flows import pipeline
 
         day: Any = date
         for result in pipeline(job, overrides, day):
@@ -69,8 +74,9 @@ def run(
 @app.command()
 def check(job: JobFile, settings: Settings = None, date: Date = None) -> None:
     """Check a job, its input, its outputs, its cluster and its memory needs."""
-    from sparsedist.jobs.loading import load_job
-    from sparsedist.jobs.running import Run
+    with _importing():
+        from sparsedist.jobs.loading import load_job
+        from sparsedist.jobs.running import Run
 
     loaded = load_job(job, _overrides(settings), date)
     with ExitStack() as stack:
@@ -162,10 +168,12 @@ def compile_command() -> None:
 
 
 def main() -> None:
+    # On its way out, Python would search all that was imported for garbage, several times.
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:
-        from sparsedist.jobs.running import is_transient
+        from sparsedist.jobs.retrying import is_transient
         from sparsedist.storage.places import redact
 
         # Anything else is a fault of ours, and its traceback is needed.
@@ -175,6 +183,17 @@ def main() -> None:
         ):
             raise
         sys.exit(f"Error: {redact(str(error) or repr(error))}")
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Modules are never garbage, and searching them for it takes a quarter of the start-up."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:

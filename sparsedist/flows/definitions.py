@@ -17,7 +17,8 @@ from sparsedist.errors import InputError
 from sparsedist.flows.artifacts import publish_summary, showing_progress
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.results import Result
-from sparsedist.jobs.running import RETRY_DELAYS, Run, is_transient
+from sparsedist.jobs.retrying import RETRY_DELAYS, is_transient
+from sparsedist.jobs.running import Run
 from sparsedist.storage.places import forget_credentials
 
 Job = str | Path | dict[str, Any]

@@ -6,9 +6,11 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from sparsedist.arrays import Matrix
+from sparsedist.arrays import Array, Matrix
+from sparsedist.engine import is_sparse
 from sparsedist.errors import InputError
 from sparsedist.jobs.trained import Trained
+from sparsedist.storage import places
 from sparsedist.storage.datasets import Dataset, open_dataset
 from sparsedist.storage.encoding import digest
 from sparsedist.storage.files import SourceFile, find_files
@@ -44,13 +46,30 @@ class Source:
         """The store or the files that will be read. Raises if there is nothing to read."""
         return [self.url] if self.is_zarr and self.dataset else [file.url for file in self.files]
 
+    def require_columns(self, width: int, names: Array | None) -> None:
+        """Refuse a data set that lacks the columns that a model learnt."""
+        if (found := fixed_width(self.dataset.with_features(names))) not in (None, width):
+            raise InputError(
+                f"apply.input {places.redact(self.url)} has {found:,} columns, "
+                f"but the model takes {width:,}"
+            )
+
     @property
     def fingerprint(self) -> str:
         return self.dataset.fingerprint if self.is_zarr else digest(list(map(list, self.files)))
 
 
+def fixed_width(data: Dataset) -> int | None:
+    """None for a signal, and for ingested sparse data, whose columns go by ids and can grow."""
+    if data.X.ndim != 2 or (data.attributes and is_sparse(data.X)):
+        return None
+    return int(data.X.shape[1])
+
+
 class Action(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+    # Whether the rows of `apply.input` go to the model, and so must have its columns.
+    feeds_model: ClassVar[bool] = False
 
     def also_reads(self) -> list[str]:
         """Paths or patterns among the options, whose files are input too."""
@@ -71,6 +90,7 @@ class Action(BaseModel):
 class RowAction(Action):
     """A method of the chain's last model, on every row: to Zarr, or to Parquet with the ids."""
 
+    feeds_model = True
     method: ClassVar[str]
     column: ClassVar[str]
 

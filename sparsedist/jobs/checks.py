@@ -12,9 +12,10 @@ from dask.utils import format_bytes
 from sparsedist.engine import is_sparse
 from sparsedist.engine.plan import MAX_BLOCK_BYTES
 from sparsedist.errors import ClusterError, InputError, StoreError
-from sparsedist.jobs.actions import Source
+from sparsedist.jobs.actions import Action, Source, fixed_width
 from sparsedist.jobs.applying import find_action, last_type
 from sparsedist.jobs.spec import Job
+from sparsedist.jobs.trained import Trained
 from sparsedist.settings import setting
 from sparsedist.storage import places
 from sparsedist.storage.datasets import open_dataset
@@ -43,10 +44,31 @@ def check_places(job: Job, steps: Sequence[str], files: Sequence[SourceFile]) ->
             open_dataset(job.train.input)
         made.add(places.absolute(job.train.output))
     if job.apply and job.apply.input and "apply" in steps:
-        _check_apply(job, made, files)
+        _check_apply(job, steps, made, files)
     for output in outputs_of(job, steps):
         with _sentinel(output):
             pass
+
+
+def check_columns(job: Job, steps: Sequence[str]) -> None:
+    """Refuse an apply input that the model cannot take, unless either is still to be ingested."""
+    spec = job.apply
+    if "apply" not in steps or spec is None or spec.model is None or spec.input is None:
+        return
+    trains = job.train if "train" in steps and _trains_own_model(job) else None
+    inputs = {places.absolute(url) for url in (spec.input, trains and trains.input) if url}
+    if job.ingest and "ingest" in steps and places.absolute(job.ingest.output) in inputs:
+        return
+    source = Source(spec.input)
+    if not (_action_of(job, steps).feeds_model and source.is_zarr):
+        return
+    if trains is None:
+        trained = Trained.read(VersionedStore(spec.model, "model").get(spec.version))
+        source.require_columns(trained.models[0].n_features_in_, trained.feature_names)
+    elif len(inputs) > 1 and spec.version is None:
+        learnt = open_dataset(str(trains.input))
+        if width := fixed_width(learnt):
+            source.require_columns(width, learnt.feature_names)
 
 
 def check_workers(job: Job, steps: Sequence[str], client: Any) -> None:
@@ -98,16 +120,29 @@ def _inputs_of(job: Job, steps: Sequence[str]) -> list[str]:
     return [getattr(job, step).input for step in steps if step != "ingest"]
 
 
-def _check_apply(job: Job, made: set[str], files: Sequence[SourceFile]) -> None:
+def _trains_own_model(job: Job) -> bool:
+    """Whether `apply` takes its model from the store that the job's `train` section writes."""
+    if job.train is None or job.apply is None or job.apply.model is None:
+        return False
+    return places.absolute(job.apply.model) == places.absolute(job.train.output)
+
+
+def _action_of(job: Job, steps: Sequence[str]) -> Action:
     spec = job.apply
     assert spec is not None
-    assert spec.input is not None
     if spec.model is None:
-        action = find_action(spec, None)
-    elif job.train and places.absolute(spec.model) in made:
-        action = find_action(spec, job.train.model[-1].type)
-    else:
-        action = find_action(spec, last_type(VersionedStore(spec.model, "model").get(spec.version)))
+        return find_action(spec, None)
+    if job.train and "train" in steps and _trains_own_model(job):
+        return find_action(spec, job.train.model[-1].type)
+    return find_action(spec, last_type(VersionedStore(spec.model, "model").get(spec.version)))
+
+
+def _check_apply(
+    job: Job, steps: Sequence[str], made: set[str], files: Sequence[SourceFile]
+) -> None:
+    spec, action = job.apply, _action_of(job, steps)
+    assert spec is not None
+    assert spec.input is not None
     trained_on = job.train.input if job.train else None
     stores = [*outputs_of(job, ("ingest", "train")), trained_on, spec.model]
     protected = [*filter(None, stores), *(file.url for file in files)]

@@ -1,21 +1,14 @@
 """The ingest step: users' files to the next version of a data set."""
 
-from tenacity import retry, retry_if_exception_type, stop_after_attempt
-
-from sparsedist.errors import ConflictError
 from sparsedist.jobs.results import Result
 from sparsedist.jobs.retention import tidy
+from sparsedist.jobs.retrying import redo_on_conflict
 from sparsedist.jobs.spec import Job
 from sparsedist.storage import places
 from sparsedist.storage.datasets import finish_dataset, open_version
 from sparsedist.storage.encoding import digest
 from sparsedist.storage.files import NoFilesError, SourceFile
 from sparsedist.storage.versions import VersionedStore
-
-# A run that built on a version and lost the race to commit does its work again on the winner's.
-redo_on_conflict = retry(
-    retry=retry_if_exception_type(ConflictError), stop=stop_after_attempt(5), reraise=True
-)
 
 
 def input_files(job: Job) -> list[SourceFile]:

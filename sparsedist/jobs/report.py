@@ -4,10 +4,12 @@ import base64
 import io
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import dask.array as da
 from jinja2 import Environment, PackageLoader
 
 from sparsedist import __version__
@@ -45,6 +47,9 @@ def write_report(
     pages = Environment(loader=PackageLoader("sparsedist.jobs", "."), autoescape=True)
     pages.filters["show"] = show
     shape = " × ".join(f"{size:,}" for size in data.X.shape)
+    drawn = data
+    if trained.sample is not None:
+        drawn = replace(data, X=da.from_array(trained.sample, name=False), arrays={})
     page = pages.get_template("report.html").render(
         store=places.redact(spec.output),
         time=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -64,7 +69,7 @@ def write_report(
             for name, rows in trained.metrics.items()
             if isinstance(rows, list) and rows and isinstance(rows[0], dict)
         },
-        picture=_picture(partial(spec.recipe.draw, trained, data), height=4),
+        picture=_picture(partial(spec.recipe.draw, trained, drawn), height=4),
         convergence=_picture(partial(_draw_history, trained), height=2.4),
     )
     places.write_bytes(url, page.encode())
@@ -73,6 +78,7 @@ def write_report(
 def _picture(draw: Callable[["Figure"], None], height: float) -> str | None:
     """A PNG in base64, or None if nothing was drawn."""
     from matplotlib import rc_context
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     png = io.BytesIO()
@@ -84,7 +90,8 @@ def _picture(draw: Callable[["Figure"], None], height: float) -> str | None:
                 return None
             for axes in figure.axes:
                 _plain_log_labels(axes)
-            figure.savefig(png, format="png")
+            # `savefig` would draw everything twice.
+            FigureCanvasAgg(figure).print_png(png)  # type: ignore[no-untyped-call]
     except Exception as error:
         # A night's training is worth more than its picture.
         logger.warning("The report lacks a picture: %s", places.redact(repr(error)))

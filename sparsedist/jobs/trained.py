@@ -29,6 +29,8 @@ class Trained:
     # For the gate, and not stored: how it fared, and the files to skip if it is rejected.
     comparison: Comparison | None = None
     sources: list[str] = field(default_factory=list)
+    # For the report, and not stored: rows in memory, which spare its picture a read of the data.
+    sample: Array | None = None
 
     @property
     def model(self) -> Any:

@@ -8,11 +8,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sparsedist.engine.progress import timing
 from sparsedist.errors import GateError
-from sparsedist.jobs.ingesting import redo_on_conflict
 from sparsedist.jobs.recipes.recipe import Training
 from sparsedist.jobs.report import write_report
 from sparsedist.jobs.results import Result, scalars, show
 from sparsedist.jobs.retention import tidy
+from sparsedist.jobs.retrying import redo_on_conflict
 from sparsedist.jobs.spec import Train
 from sparsedist.jobs.trained import Trained
 from sparsedist.storage import places

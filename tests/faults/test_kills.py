@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 
 from sparsedist.engine.cluster import local_cluster
-from sparsedist.jobs import running
+from sparsedist.jobs import retrying
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
 from sparsedist.storage.versions import VersionedStore
@@ -92,7 +92,7 @@ def test_a_worker_joins_and_another_leaves(trial):
 @pytest.mark.faults
 @every_algorithm
 def test_a_killed_scheduler_is_joined_again(trial, monkeypatch, tmp_path):
-    monkeypatch.setattr(running, "RETRY_DELAYS", [0.1] * 3)
+    monkeypatch.setattr(retrying, "RETRY_DELAYS", [0.1] * 3)
     port, processes = free_port(), []
     address = f"tcp://127.0.0.1:{port}"
     private = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import sparsedist as sd
 from sparsedist.errors import StoreError
-from sparsedist.jobs import running
+from sparsedist.jobs import retrying
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
 from sparsedist.storage import places
@@ -26,7 +26,7 @@ from tests.mixture.data import blobs
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(running, "RETRY_DELAYS", [0] * 3)
+    monkeypatch.setattr(retrying, "RETRY_DELAYS", [0] * 3)
     monkeypatch.setattr("sparsedist.jobs.report._picture", lambda *_, **__: None)
 
 

@@ -13,7 +13,7 @@ from sparsedist.errors import GateError, InputError, StoreError
 from sparsedist.jobs.holdout import hold_out_rows, row_hashes
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.recipes.mixture import MixtureRecipe
-from sparsedist.jobs.running import run_job
+from sparsedist.jobs.running import Run, run_job
 from sparsedist.storage.datasets import Dataset
 from sparsedist.storage.versions import VersionedStore
 from tests.mixture.data import blobs
@@ -113,10 +113,24 @@ def test_a_job_that_cannot_succeed_stops_before_training(job, overrides, error, 
     assert not Path("model").exists()
 
 
-def test_a_bad_value_is_named_by_its_row_in_the_input(job):
-    zarr.open_array("x.zarr")[11_000, 2] = np.inf
-    with pytest.raises(InputError, match="row 11000, column 2"):
+@pytest.mark.parametrize(("row", "held_out"), [(11_000, False), (11_999, False), (7000, True)])
+def test_a_bad_value_is_named_by_its_row_in_the_input(job, row, held_out):
+    bad = blobs(1000)
+    bad[:, 2] = np.inf
+    zarr.open_array("x.zarr")[row] = bad[(row_hashes(bad) < 0.02) == held_out][0]
+    with pytest.raises(InputError, match=f"row {row}, column 2"):
         run(job)
+
+
+def test_an_apply_input_of_another_width_is_refused_before_training(job):
+    sd.write_zarr(blobs(n_features=2), "narrow.zarr")
+    narrow, cause = {"apply.input": "narrow.zarr"}, "has 2 columns, but the model takes 5"
+    with pytest.raises(InputError, match=cause):
+        run_job(load_job(job, narrow))
+    assert not Path("model").exists()
+    run(job)
+    with pytest.raises(InputError, match=cause):
+        Run(load_job(job, narrow), only="apply").check()
 
 
 def test_the_gate_keeps_a_worse_version_from_becoming_current(job):
@@ -161,6 +175,18 @@ def test_the_hold_out_depends_on_values_alone_and_spares_repeated_rows():
     assert len(held_out.X) == len(X) - len(rest.X) == pytest.approx(600, abs=75)
     assert_array_equal(rest.X, X[rest.arrays["row_ids"].compute()])
     assert (rest.X.compute() == common).all(axis=1).sum() == 501
+    assert sorted([*row_hashes(rest.X.compute()), *held_out.hashes]) == sorted(row_hashes(X))
+    assert rest.X.chunks[0][:-1] == (7000,) * 4
+
+
+def test_row_hashes_never_change():
+    X = [[1.5, -2.0], [0.0, np.nan], [-0.0, -np.nan], [np.inf, -1e300]]
+    assert row_hashes(np.array(X)).tolist() == [
+        0.21495474141100465,
+        0.8241401992669884,
+        0.8241401992669884,
+        0.8132370278164341,
+    ]
 
 
 def test_retention_spares_the_current_version_and_live_drafts(job):

@@ -72,6 +72,7 @@ class Recipe:
         trained = self.fit(run._replace(data=data))
         if held_out is not None:
             self._judge(trained, run.previous, held_out)
+            trained.sample = held_out.X
         return trained
 
     def fit(self, run: Training) -> Trained:
