@@ -8,10 +8,11 @@ from operator import getitem
 from typing import Any, TypeVar
 
 import numpy as np
+from dask.task_spec import DataNode
 
 from sparsedist.arrays import Array, Csr, Matrix, stack_rows
 from sparsedist.engine.blocks import Accepts, Block, make_block
-from sparsedist.engine.graph import Graph, Held, Ref, Workers, add
+from sparsedist.engine.graph import Graph, Held, Ref, Workers, add, nested
 from sparsedist.engine.inputs import as_column, is_lazy, is_sparse, working_dtype
 from sparsedist.engine.plan import MAX_BLOCK_BYTES, plan_blocks
 from sparsedist.engine.threads import serial_blas
@@ -79,8 +80,11 @@ class Rows:
     ) -> T:
         """The round: send `model` to every block, or `only` some, and add up what they return."""
         graph = self.graph()
-        results = self._visit(graph, function, model, per_block, only)
-        total: T = graph.run(fetch=[graph.combine(results, combine)])[0][0]
+        calls = self._visit(graph, function, model, per_block, only, nest=True)
+        # A task holds all its dependencies at once, so a run of blocks must add none to memory.
+        free = only is None and (self.cached or self._self_contained)
+        run = self.workers.run_length(self.n_blocks) if free else 1
+        total: T = graph.run(fetch=[graph.fold(calls, combine, run)])[0][0]
         return total
 
     def collect(
@@ -129,7 +133,7 @@ class Rows:
         """The rows at the ascending `indices`, on the driver. Only their blocks are read."""
         graph, cuts = self.graph(), np.searchsorted(indices, self.bounds)
         wanted = [
-            graph.call(_take, self.block(graph, i), indices[cuts[i] : cuts[i + 1]])
+            graph.call(_take, self.block(graph, i, nest=True), indices[cuts[i] : cuts[i + 1]])
             for i in np.flatnonzero(np.diff(cuts)).tolist()
         ]
         X, y, weight = (
@@ -146,11 +150,12 @@ class Rows:
         """A graph that can reach the blocks through `block`, for work that is no plain round."""
         return Graph(self.workers, self._source_tasks)
 
-    def block(self, graph: Graph, index: int) -> Ref:
-        """Block `index` as an argument for `graph.call`."""
+    def block(self, graph: Graph, index: int, *, nest: bool = False) -> Ref:
+        """Block `index` as an argument for `graph.call`. To `nest` reads it inside that call."""
         if self._cached is not None:
             return self._cached[index]
-        return graph.call(make_block, *self._sources[index], self.bounds[index], self._accepts)
+        read = nested if nest else graph.call
+        return read(make_block, *self._sources[index], self.bounds[index], self._accepts)
 
     def descended(self, held: Sequence[Held], parents: Sequence[PerBlock]) -> PerBlock:
         """`held`, computed from `parents`, with its lineage cut whenever that grows long."""
@@ -167,18 +172,27 @@ class Rows:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of every value and of the block plan."""
-        return digest(self.collect(_digest))
+        return digest(self._digests or self.collect(_digest))
+
+    @cached_property
+    def _self_contained(self) -> bool:
+        """Whether each block reads its own rows, rather than waiting for chunks of other tasks."""
+        needs = {key for each in self._sources for source in each for key in source.dependencies}
+        return all(isinstance(self._source_tasks.get(key), DataNode) for key in needs)
 
     def _check_and_cache(self) -> tuple[bool, float]:
-        graph = self.graph()
-        blocks = [self.block(graph, index) for index in range(self.n_blocks)]
-        fits = self.n_bytes <= setting("cache-fraction") * self.workers.memory()
-        summary = graph.combine([graph.call(_summarise, block) for block in blocks])
-        [(n_with_nan, total_weight)], held = graph.run([summary], blocks if fits else [])
+        if self.n_bytes <= setting("cache-fraction") * self.workers.memory():
+            graph = self.graph()
+            blocks = [self.block(graph, index) for index in range(self.n_blocks)]
+            total = graph.combine([graph.call(_summarise, block, False) for block in blocks])
+            [summary], self._cached = graph.run([total], blocks, spread=True)
+            self._sources, self._source_tasks = [], {}
+        else:
+            # Hashing the blocks now saves reading them again for the fingerprint.
+            summary = self.sum(_summarise, True)
+        n_with_nan, total_weight, self._digests = summary
         if total_weight == 0:
             raise InputError("sample_weight is zero for every row: at least one must be non-zero")
-        if fits:
-            self._cached, self._sources, self._source_tasks = self.workers.spread(held), [], {}
         return n_with_nan > 0, total_weight
 
     def _visit(
@@ -188,11 +202,12 @@ class Rows:
         model: Any,
         per_block: Sequence[PerBlock],
         only: Sequence[int] | None = None,
+        nest: bool = False,
     ) -> list[Ref]:
-        shared = graph.value(model)
+        shared, call = graph.value(model), nested if nest else graph.call
         return [
-            graph.call(
-                function, self.block(graph, i), shared, *(each.parts[i] for each in per_block)
+            call(
+                function, self.block(graph, i, nest=True), shared, *(p.parts[i] for p in per_block)
             )
             for i in (range(self.n_blocks) if only is None else only)
         ]
@@ -217,9 +232,9 @@ def open_rows(
         yield Rows(X, y, weight, accepts, seconds_per_entry, block_rows)
 
 
-def _summarise(block: Block) -> tuple[int, float]:
+def _summarise(block: Block, hashed: bool) -> tuple[int, float, list[str]]:
     weight = block.X.shape[0] if block.weight is None else block.weight.sum()
-    return int(block.has_nan), float(weight)
+    return int(block.has_nan), float(weight), [digest(block)] if hashed else []
 
 
 def _digest(block: Block, _: None) -> str:

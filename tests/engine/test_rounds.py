@@ -1,4 +1,5 @@
 import os
+import re
 from concurrent.futures import CancelledError
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsedist.arrays import Csr
 from sparsedist.engine import Accepts, as_matrix, map_rows, open_rows
+from sparsedist.engine.graph import Graph, Workers, nested
 from sparsedist.errors import InputError
 from tests.support import awkward_forms, chunked, kill_a_worker, no_compute, on
 
@@ -179,3 +181,33 @@ def test_block_state_survives_a_killed_worker_with_bounded_lineage(cluster):
         result, most_tasks = evolve(lambda: kill_a_worker(cluster))
     assert_array_equal(result, expected)
     assert 0 < most_tasks < 250
+
+
+@given(st.integers(1, 70), st.sampled_from([2, 4, 16, 128]))
+def test_the_order_of_a_sum_does_not_depend_on_how_many_blocks_a_task_takes(count, run):
+    def order(run):
+        graph = Graph(Workers())
+        return graph.run([graph.fold([nested(str, i) for i in range(count)], repr, run)])[0][0]
+
+    assert order(run) == order(1)
+    assert re.findall(r"\d+", order(run)) == [str(i) for i in range(count)]
+
+
+@pytest.mark.parametrize("cache_fraction", [0, 0.4])
+def test_many_blocks_take_few_tasks_and_stay_on_their_workers(cluster, cache_fraction):
+    with rows_of(X, block_rows=1) as rows:
+        expected, fingerprint = rows.sum(column_sums, 3.0).total, rows.fingerprint
+    with (
+        on(cluster),
+        dask.config.set({"sparsedist.cache-fraction": cache_fraction}),
+        rows_of(X, block_rows=1) as rows,
+    ):
+        before = cluster.cluster.scheduler.n_tasks
+        assert_array_equal(rows.sum(column_sums, 3.0).total, expected)
+        assert cluster.cluster.scheduler.n_tasks - before < 75
+        assert rows.fingerprint == fingerprint
+        if rows.cached:
+            holders = cluster.who_has(blocks := [rows.block(None, i) for i in (0, 151, 152, 299)])
+            first, second = sorted(cluster.nthreads())
+            for block, home in zip(blocks, [first, first, second, second], strict=True):
+                assert home in holders[block.key]

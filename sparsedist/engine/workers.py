@@ -1,0 +1,135 @@
+"""Where graphs run, and where their results stay."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, TypeAlias
+
+import dask
+import dask.threaded
+from dask.base import get_scheduler
+from dask.task_spec import DataNode, Task
+
+from sparsedist.engine.threads import inside_task
+from sparsedist.errors import ClusterError
+from sparsedist.settings import setting
+
+# A finished value that stays where it was made. Later graphs take it as an argument.
+Held: TypeAlias = Any
+
+_POLL_SECONDS = 2
+# The scheduler's work follows the tasks, so a round has no more than it needs for an even load.
+_FEW_TASKS = 64
+_TASKS_A_THREAD = 8
+
+
+class Workers:
+    """The active Dask client, or else this process's threads."""
+
+    def __init__(self, *, local: bool = False) -> None:
+        self._get = dask.get if inside_task.get() else get_scheduler() or dask.threaded.get
+        owner = getattr(self._get, "__self__", None)
+        self.client: Any = owner if hasattr(owner, "scheduler_info") else None
+        if local and self.client is not None:
+            self._get, self.client = dask.threaded.get, None
+
+    def memory(self) -> int:
+        """The bytes that all workers may use together."""
+        from distributed.system import MEMORY_LIMIT
+
+        if self.client is None:
+            return int(MEMORY_LIMIT)
+        self._slots()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return sum(worker["memory_limit"] or MEMORY_LIMIT for worker in workers)
+
+    def threads(self) -> int:
+        """How many tasks can run at once."""
+        if self.client is None:
+            cores = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+            return 1 if self._get is dask.get else int(cores)
+        return len(self._slots())
+
+    def run_length(self, n_blocks: int) -> int:
+        """How many neighbouring blocks, a power of two, one task should take."""
+        if n_blocks <= _FEW_TASKS:
+            return 1
+        most_tasks = max(_FEW_TASKS, _TASKS_A_THREAD * self.threads())
+        return 1 << ((n_blocks - 1) // most_tasks).bit_length()
+
+    def fetch(self, held: Sequence[Held]) -> list[Any]:
+        """Bring held values to the driver."""
+        if self.client is None:
+            return [node.value for node in held]
+        self._wait(held)
+        return list(self.client.gather(list(held)))
+
+    def spread(self, held: Sequence[Held]) -> list[Held]:
+        """Give each worker an even range of neighbouring values: Dask leaves short tasks put."""
+        if self.client is None:
+            return list(held)
+        holders = self.client.who_has(held)
+        spread = [
+            future
+            if home in holders.get(future.key, ())
+            else self.client.submit(
+                _moved, future, pure=False, workers=[home], allow_other_workers=True
+            )
+            for future, home in zip(held, self._homes(len(held)), strict=True)
+        ]
+        self._wait(spread)
+        return spread
+
+    def run(
+        self, tasks: Mapping[Any, Any], fetch: list[Any], keep: list[Any], spread: bool = False
+    ) -> tuple[list[Any], list[Held]]:
+        if self.client is None:
+            # Handing a lone task to a thread takes longer than many small tasks do.
+            alone = sum(isinstance(task, Task) for task in tasks.values()) <= 1
+            values, kept = (dask.get if alone else self._get)(tasks, [fetch, keep])
+            return list(values), [DataNode(None, value) for value in kept]
+        # Values travel in the graph on purpose: scattered ones die with their worker.
+        with (
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
+            self._made_at_home(keep) if spread else nullcontext(),
+        ):
+            futures = self.client.get(tasks, fetch + keep, sync=False)
+        self._wait(futures)
+        fetched, held = self.fetch(futures[: len(fetch)]), futures[len(fetch) :]
+        return fetched, self.spread(held) if spread else held
+
+    def _made_at_home(self, keys: list[Any]) -> Any:
+        homes = {key: [home] for key, home in zip(keys, self._homes(len(keys)), strict=True)}
+        return dask.annotate(workers=defaultdict(list, homes).__getitem__, allow_other_workers=True)
+
+    def _homes(self, count: int) -> list[str]:
+        """A worker for each of so many values. No run of blocks is split between two."""
+        slots, run = self._slots(), self.run_length(count)
+        n_runs = -(-count // run)
+        return [slots[index // run * len(slots) // n_runs] for index in range(count)]
+
+    def _slots(self) -> list[str]:
+        """Each worker's address, once for each of its threads. Waits while there are none."""
+        patience = setting("worker-wait-seconds")
+        deadline = time.monotonic() + patience
+        while not (threads := self.client.nthreads()):
+            if time.monotonic() > deadline:
+                raise ClusterError(f"the cluster has had no workers for {patience:g} s")
+            time.sleep(0.1)
+        return [worker for worker in sorted(threads) for _ in range(threads[worker])]
+
+    def _wait(self, futures: Sequence[Held]) -> None:
+        """Return once all are finished. Raise if one fails, or can no longer finish."""
+        for future in futures:
+            while future.status != "finished":
+                if future.status in ("error", "cancelled"):
+                    future.result()
+                try:
+                    future.exception(timeout=_POLL_SECONDS)
+                except TimeoutError:
+                    self._slots()
+
+
+def _moved(value: Any) -> Any:
+    return value
