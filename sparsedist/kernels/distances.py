@@ -6,15 +6,6 @@ from sparsedist.kernels.simd import Vector, load_wide, splat_wide
 
 
 @inline
-def fill_panel(X: Array, start: int, panel: Array) -> None:
-    """Transpose the rows of X from `start` into `panel`; past the end, repeat the last row."""
-    for lane in range(panel.shape[1]):
-        row = min(start + lane, len(X) - 1)
-        for j in range(X.shape[1]):
-            panel[j, lane] = X[row, j]
-
-
-@inline
 def squared_distances(panel: Array, points: Array, which: int) -> Vector:
     """‖x − points[which]‖² for each column x of `panel`."""
     # Two sums, because one would wait on its own last addition.
@@ -29,3 +20,22 @@ def squared_distances(panel: Array, points: Array, which: int) -> Vector:
         last = load_wide(panel, (n_features - 1, 0)) - points[which, n_features - 1]
         even += last * last
     return even + odd
+
+
+@inline
+def four_distances(panel: Array, points: Array, at: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """As `squared_distances`, to `points[at : at + 4]`; past the end, the last point repeats.
+
+    A wide panel is larger than the L1 cache, and this reads it a quarter as often.
+    """
+    last = len(points) - 1
+    p, q, r = min(at + 1, last), min(at + 2, last), min(at + 3, last)
+    first = second = third = fourth = splat_wide(panel, 0)
+    for j in range(len(panel)):
+        x = load_wide(panel, (j, 0))
+        a, b, c, d = x - points[at, j], x - points[p, j], x - points[q, j], x - points[r, j]
+        first += a * a
+        second += b * b
+        third += c * c
+        fourth += d * d
+    return first, second, third, fourth

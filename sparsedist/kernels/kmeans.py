@@ -3,8 +3,9 @@
 import numpy as np
 
 from sparsedist.arrays import Array, read_only
-from sparsedist.kernels.distances import fill_panel, squared_distances
+from sparsedist.kernels.distances import four_distances
 from sparsedist.kernels.jit import kernel
+from sparsedist.kernels.panels import fill_panel
 from sparsedist.kernels.products import as_panels
 from sparsedist.kernels.simd import (
     aligned_zeros,
@@ -52,7 +53,7 @@ def spread_centres(
     weights = np.ones(len(X)) if weights is None else weights / weights.mean()
     panels = as_panels(X, X.dtype)
     lane_weights = padded(weights, (panels.shape[2],), X.dtype)
-    draws = rng.random((n_centres, 2 + int(np.log(n_centres))))
+    draws = rng.random((n_centres, round_up(2 + int(np.log(n_centres)), 4)))
     centres: Array = X[_spread(X, panels, lane_weights, draws)]
     return centres
 
@@ -62,10 +63,10 @@ def _assign(X: Array, centres: Array, panel: Array, labels: Array, distances: Ar
     for start in range(0, len(X), wide_lanes(X)):
         fill_panel(X, start, panel)
         least, label = splat_wide(X, np.inf), splat_wide(X, 0)
-        for k in range(len(centres)):
-            distance = squared_distances(panel, centres, k)
-            label = where(distance < least, k, label)
-            least = minimum(distance, least)
+        for at in range(0, len(centres), 4):
+            for offset, distance in enumerate(four_distances(panel, centres, at)):
+                label = where(distance < least, at + offset, label)
+                least = minimum(distance, least)
         store(labels, start, label)
         store(distances, start, least)
 
@@ -90,23 +91,28 @@ def _spread(X: Array, panels: Array, weights: Array, draws: Array) -> Array:
     chosen = np.zeros(n_centres, np.int64)
     least = np.full(len(weights), np.inf, X.dtype)
     trials = np.empty((n_trials, len(weights)), X.dtype)
-    odds = np.empty(len(X))
+    odds, inertias = np.empty(len(X)), np.empty(n_trials)
+    rows, points = np.empty(n_trials, np.int64), np.empty((n_trials, X.shape[1]), X.dtype)
     for k in range(n_centres):
         running = 0.0
         for i in range(len(X)):
             running += weights[i] * least[i] if k else weights[i]
             odds[i] = running
-        best, best_inertia = 0, np.inf
+        for trial in range(n_trials):
+            rows[trial], inertias[trial] = _first_above(odds, draws[k, trial] * running), 0.0
+            for j in range(X.shape[1]):
+                points[trial, j] = X[rows[trial], j]
+        for p in range(len(panels)):
+            start = p * wide_lanes(X)
+            for at in range(0, n_trials, 4):
+                for offset, distance in enumerate(four_distances(panels[p], points, at)):
+                    nearer = minimum(distance, load_wide(least, start))
+                    store(trials, (at + offset, start), nearer)
+                    inertias[at + offset] += total(nearer * load_wide(weights, start))
+        best = 0
         for trial in range(n_trials if k else 1):
-            row = _first_above(odds, draws[k, trial] * running)
-            inertia = 0.0
-            for p in range(len(panels)):
-                start = p * wide_lanes(X)
-                distance = minimum(squared_distances(panels[p], X, row), load_wide(least, start))
-                store(trials, (trial, start), distance)
-                inertia += total(distance * load_wide(weights, start))
-            if inertia < best_inertia:
-                best, best_inertia, chosen[k] = trial, inertia, row
+            best = trial if inertias[trial] < inertias[best] else best
+        chosen[k] = rows[best]
         for i in range(len(least)):
             least[i] = trials[best, i]
     return chosen

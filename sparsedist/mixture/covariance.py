@@ -1,7 +1,7 @@
 """The four forms of covariance.
 
-EM works on one covariance for each component: (k, d, d) matrices if the form is `dense`, else
-(k, d) variances. A form says how to constrain those, and how scikit-learn lays them out.
+EM works on (k, d, d) matrices if the form is `dense`, else on (k, d) variances; a `shared` form has
+one matrix, (1, d, d). A form says how to constrain those, and how scikit-learn lays them out.
 """
 
 from collections.abc import Callable
@@ -17,46 +17,54 @@ CovarianceType = Literal["full", "tied", "diag", "spherical"]
 
 class Form(NamedTuple):
     dense: bool
-    pool: Callable[[Array, Array], Array]  # (covariances, weights) to scikit-learn's layout
+    shared: bool
+    pick: Callable[[Array], Array]  # from EM's layout to scikit-learn's, constraining on the way
     spread: Callable[[Array], Array]  # from that layout to one that broadcasts to EM's
-    pick: Callable[[Array], Array]  # from EM's layout, once constrained, to scikit-learn's
     n_free: Callable[[int, int], int]  # the free parameters, from k and d
 
+    def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
+        return (1 if self.shared else n_components, *[n_features] * (2 if self.dense else 1))
+
     def expand(self, values: Array, n_components: int, n_features: int) -> Array:
-        shape = (n_components, *[n_features] * (2 if self.dense else 1))
+        shape = self.shape(n_components, n_features)
         return np.array(np.broadcast_to(self.spread(values), shape), np.float64)
 
 
 FORMS: dict[str, Form] = {
     "full": Form(
         dense=True,
-        pool=lambda each, _: each,
-        spread=lambda each: each,
+        shared=False,
         pick=lambda each: each,
+        spread=lambda each: each,
         n_free=lambda k, d: k * d * (d + 1) // 2,
     ),
     "tied": Form(
         dense=True,
-        pool=lambda each, weights: np.tensordot(weights, each, 1),
+        shared=True,
+        pick=lambda one: one[0],
         spread=lambda shared: shared[None],
-        pick=lambda each: each[0],
         n_free=lambda _, d: d * (d + 1) // 2,
     ),
     "diag": Form(
         dense=False,
-        pool=lambda each, _: each,
-        spread=lambda each: each,
+        shared=False,
         pick=lambda each: each,
+        spread=lambda each: each,
         n_free=lambda k, d: k * d,
     ),
     "spherical": Form(
         dense=False,
-        pool=lambda each, _: each.mean(axis=1),
+        shared=False,
+        pick=lambda each: each.mean(axis=1),
         spread=lambda variances: variances[:, None],
-        pick=lambda each: each[:, 0],
         n_free=lambda k, _: k,
     ),
 }
+
+
+def each_component(values: Array, n_components: int) -> Array:
+    """A view with an entry for each component, even if they share one."""
+    return np.broadcast_to(values, (n_components, *values.shape[1:]))
 
 
 def diagonals(covariances: Array) -> Array:
@@ -64,13 +72,20 @@ def diagonals(covariances: Array) -> Array:
     return covariances if covariances.ndim == 2 else np.einsum("kii->ki", covariances)
 
 
-def outer(vectors: Array, dense: bool) -> Array:
-    return vectors[:, :, None] * vectors[:, None, :] if dense else vectors**2
+def scatter(vectors: Array, weights: Array, like: Array) -> Array:
+    """weight · vvᵀ for each component, in the layout of `like`: added up if that is shared."""
+    weighted = weights[:, None] * vectors
+    if like.ndim == 2:
+        return np.asarray(weighted * vectors)
+    if len(like) < len(vectors):
+        total = weighted.T @ vectors
+        return np.asarray((total + total.T)[None] / 2)
+    return np.asarray(weights[:, None, None] * (vectors[:, :, None] * vectors[:, None, :]))
 
 
-def per_component(values: Array, like: Array) -> Array:
-    """(k,) values shaped to broadcast against `like`."""
-    return values.reshape(-1, *[1] * (like.ndim - 1))
+def per_covariance(counts: Array, like: Array) -> Array:
+    """The count behind each covariance of `like`, shaped to broadcast against it."""
+    return counts.reshape(len(like), -1).sum(axis=1).reshape(-1, *[1] * (like.ndim - 1))
 
 
 def whitening_factors(covariances: Array) -> Array:
@@ -81,11 +96,17 @@ def whitening_factors(covariances: Array) -> Array:
         return covariances**-0.5
     factors = np.empty_like(covariances)
     for k, covariance in enumerate(covariances):
-        lower, failed = dpotrf(covariance, lower=True)
-        if failed:
+        if (upper := cholesky(covariance)) is None:
             raise np.linalg.LinAlgError
-        factors[k] = dtrtri(lower, lower=True, overwrite_c=True)[0]
+        factors[k] = dtrtri(upper, overwrite_c=True)[0].T
     return factors
+
+
+def cholesky(covariance: Array) -> Array | None:
+    """U with UᵀU = Σ, or None if Σ is not positive definite."""
+    # The transpose is the same matrix, already in LAPACK's order.
+    upper, failed = dpotrf(covariance.T)
+    return None if failed else upper
 
 
 def precisions_of(factors: Array) -> Array:

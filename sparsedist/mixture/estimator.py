@@ -28,7 +28,7 @@ from sparsedist.engine.inputs import working_dtype
 from sparsedist.errors import InputError
 from sparsedist.estimator import Estimator, fitting
 from sparsedist.mixture import expectation, starts
-from sparsedist.mixture.covariance import FORMS, CovarianceType, Form, precisions_of
+from sparsedist.mixture.covariance import FORMS, CovarianceType, Form, each_component, precisions_of
 from sparsedist.mixture.floor import Floor, automatic_floor, fixed_floor
 from sparsedist.mixture.model import Density, Mixture, density_of
 from sparsedist.mixture.solver import Past, Solver, State
@@ -175,13 +175,15 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         noise = np.split(rng.normal(size=(n_samples, means.shape[1])), np.cumsum(counts)[:-1])
         rows = [
             mean + (z * np.sqrt(spread) if spread.ndim == 1 else z @ np.linalg.cholesky(spread).T)
-            for mean, spread, z in zip(means, covariances, noise, strict=True)
+            for mean, spread, z in zip(
+                means, each_component(covariances, len(means)), noise, strict=True
+            )
         ]
         return np.vstack(rows).astype(self.means_.dtype), np.repeat(np.arange(len(counts)), counts)
 
     def reorder(self, order: Array) -> Self:
         """Renumber the components: the new i-th is the old `order[i]`-th."""
-        mixture = Mixture(*(part[order] for part in self._mixture()))
+        mixture = Mixture(*(part if len(part) == 1 else part[order] for part in self._mixture()))
         self._store(mixture, Floor(*self.floor_), self.means_.dtype)
         return self
 
@@ -234,7 +236,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
             return [self.n_components_]
         if sizes[-1] > shape[0]:
             raise InputError(f"n_components={sizes[-1]} is more than n_samples={shape[0]}")
-        if sizes[-1] * shape[1] ** (2 if self._form.dense else 1) > _MAX_COVARIANCE_ENTRIES:
+        if math.prod(self._form.shape(sizes[-1], shape[1])) > _MAX_COVARIANCE_ENTRIES:
             raise InputError(
                 f"{sizes[-1]} {self.covariance_type} covariances of {shape[1]} features are over "
                 'the limit of 2 GiB: use covariance_type="diag", or reduce the features first'
@@ -320,7 +322,9 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         upper = factors.transpose(0, 2, 1) if factors.ndim == 3 else factors
         self.precisions_cholesky_ = pick(upper).astype(dtype)
         self.floor_: tuple[Array, float] = floor.absolute, floor.relative
-        self.floored_ = floor.binds(mixture.covariances, factors)
+        self.floored_ = each_component(
+            floor.binds(mixture.covariances, factors), self.n_components_
+        ).copy()
 
     def _mixture(self) -> Mixture:
         shape, form = self.means_.shape, FORMS[self.covariance_type_]
@@ -363,7 +367,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         return starts.check_given(*given, self._form, size, self.n_features_in_)
 
     def _cost(self, size: int) -> float:
-        return expectation.seconds_per_entry(size, self.n_features_in_, self._form.dense)
+        return expectation.seconds_per_entry(size, self.n_features_in_, self._form)
 
     def _n_parameters(self, size: int) -> int:
         return self._form.n_free(size, self.n_features_in_) + size * (self.n_features_in_ + 1) - 1

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from sparsedist.arrays import Array, read_only
 from sparsedist.engine import Block, add
 from sparsedist.kernels.simd import aligned_zeros, lane_count, padded, round_up
-from sparsedist.mixture.covariance import precisions_of
+from sparsedist.mixture.covariance import Form, each_component, precisions_of
 from sparsedist.mixture.gap_kernels import expect_with_gaps
 from sparsedist.mixture.kernels import Components, Results, Scratch, expect
 from sparsedist.mixture.model import Density, Statistics
@@ -20,11 +20,14 @@ Want = Literal["statistics", "scores", "labels", "responsibilities"]
 _LOG_CUTOFF = {np.dtype(np.float32): math.log(1e-7), np.dtype(np.float64): math.log(1e-13)}
 _TILE_ROWS = 1024
 _GRAM_ROWS = 128
+# How far whitened means may lie from their origin, for rounding to stay a few digits below 1.
+_REACH = {np.dtype(np.float32): 1e3, np.dtype(np.float64): 1e5}
 
 
-def seconds_per_entry(n_components: int, n_features: int, dense: bool) -> float:
-    per_component = n_features / 2 + 8 if dense else 2
-    return 3e-11 * n_components * per_component + (1e-8 + 1e-9 * n_components) / n_features + 1e-9
+def seconds_per_entry(n_components: int, n_features: int, form: Form) -> float:
+    n_matrices = form.dense * (3 if form.shared else n_components)
+    products = n_matrices * (n_features / 2 + 6) + 2 * n_components
+    return 3e-11 * products + (1e-8 + 1e-9 * n_components) / n_features + 1e-9
 
 
 def block_statistics(block: Block, density: Density) -> Statistics:
@@ -49,7 +52,7 @@ def block_anomaly_scores(block: Block, density: Density) -> Array:
         return -block_scores(block, density)
     squares = density.factors**2
     precisions = squares.sum(axis=1) if squares.ndim == 3 else squares
-    entropies = np.log(math.tau * math.e / precisions) / 2
+    entropies = each_component(np.log(math.tau * math.e / precisions) / 2, len(density.means))
     scores = np.empty(len(block.X), block.X.dtype)
     (complete, _, whole, _), (others, _, out, _) = _evaluate(block, density, "scores")
     scores[complete] = -whole.scores
@@ -106,16 +109,19 @@ def _complete(
     lanes, width = lane_count(dtype), lane_count(dtype, wide=True)
     multiple = max(8, lanes)
     n_padded = round_up(n_features, multiple)
-    dense = density.factors.ndim == 3
+    dense, factors = density.factors.ndim == 3, _kernel_factors(density)
+    if not dense and (factors == factors[:, :, :1]).all():
+        factors = factors[:, :, :1]
     model = Components(
         padded(density.means, (1, multiple), dtype),
-        padded(_kernel_factors(density), (1, multiple if dense else 1, 1), dtype),
+        padded(factors, (1, multiple if dense else 1, 1), dtype),
+        padded(_whitened_means(density, dtype), (1, multiple), dtype),
         density.log_peaks.astype(dtype),
         _LOG_CUTOFF[dtype],
     )
     tile = min(_TILE_ROWS, round_up(max(1, len(X)), width))
     scratch = Scratch(
-        panel=aligned_zeros((n_features, width), dtype),
+        panel=aligned_zeros((n_features + 3, width), dtype)[:n_features],
         centred=aligned_zeros((n_features, width), dtype),
         odds=aligned_zeros((tile // width, n_components, width), dtype),
         scales=np.empty(tile, dtype),
@@ -125,17 +131,17 @@ def _complete(
         # An odd number of vectors a row spreads each column over the cache's sets.
         deviations=aligned_zeros((_GRAM_ROWS, (n_padded // lanes | 1) * lanes), dtype),
     )
-    out = _results(len(X), n_components, n_padded, dense, dtype, {want})
+    out = _results(len(X), n_components, len(factors), n_padded, dense, dtype, {want})
     X, weight, model = read_only((X, np.empty(0) if weight is None else weight, model))
     return expect(X, weight, model, scratch, out), out
 
 
 def _with_gaps(X: Array, weight: Array, density: Density, want: Want) -> tuple[float, Results]:
     factors, dense = _kernel_factors(density), density.factors.ndim == 3
-    model = Components(density.means, factors, density.log_peaks, _LOG_CUTOFF[X.dtype])
+    model = Components(density.means, factors, np.empty(0), density.log_peaks, _LOG_CUTOFF[X.dtype])
     precisions = precisions_of(density.factors) if dense else factors
     k, d = density.means.shape
-    out = _results(len(X), k, d, dense, np.float64, {want, "scores", "labels"})
+    out = _results(len(X), k, len(factors), d, dense, np.float64, {want, "scores", "labels"})
     inputs = read_only((X.astype(np.float64), weight, model, precisions))
     return expect_with_gaps(*inputs, out), out
 
@@ -144,8 +150,24 @@ def _kernel_factors(density: Density) -> Array:
     return density.factors if density.factors.ndim == 3 else density.factors[:, None] ** 2
 
 
+def _whitened_means(density: Density, dtype: np.dtype) -> Array:
+    """With one factor for all, a row need be whitened only once, unless that would cost digits."""
+    if len(density.factors) < len(density.means):
+        origin = np.median(density.means, axis=0).astype(dtype)
+        offsets, factor = density.means - origin, density.factors[0]
+        if (np.abs(offsets) @ np.abs(factor).T).max() < _REACH[dtype]:
+            return np.vstack([offsets @ factor.T, origin])
+    return density.means[:0]
+
+
 def _results(
-    n_rows: int, n_components: int, width: int, dense: bool, dtype: DTypeLike, wants: set[Want]
+    n_rows: int,
+    n_components: int,
+    n_covariances: int,
+    width: int,
+    dense: bool,
+    dtype: DTypeLike,
+    wants: set[Want],
 ) -> Results:
     n_sums = n_components * ("statistics" in wants)
     # A second axis of 1 tells the kernels that only the diagonal is wanted.
@@ -156,7 +178,7 @@ def _results(
         responsibilities=np.empty((n_rows, n_components * ("responsibilities" in wants)), dtype),
         counts=np.zeros(n_sums),
         first=aligned_zeros((n_sums, width), np.float64),
-        second=aligned_zeros((n_sums, height, width), np.float64),
+        second=aligned_zeros((min(n_sums, n_covariances), height, width), np.float64),
     )
 
 
@@ -166,5 +188,5 @@ def _statistics(log_likelihood: float, out: Results, n_features: int, scale: flo
     else:
         lower = out.second[:, :n_features, :n_features]
         second = np.where(np.tri(n_features, dtype=bool), lower, lower.transpose(0, 2, 1))
-    parts = out.counts, out.first[:, :n_features], second
-    return Statistics(log_likelihood * scale, *(part * scale for part in parts))
+    sums = Statistics(log_likelihood, out.counts, out.first[:, :n_features], second)
+    return sums if scale == 1 else Statistics(*(part * scale for part in sums))

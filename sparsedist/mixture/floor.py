@@ -31,7 +31,7 @@ class Floor(NamedTuple):
         return lowered
 
     def binds(self, covariances: Array, factors: Array) -> Array:
-        """(k, d): where a feature is part of a direction whose variance is mostly the floor's."""
+        """(k or 1, d): where a feature is part of a direction whose variance is mostly floor."""
         added = diagonals(covariances) - diagonals(self.subtract(covariances))
         # Over the features of one such direction, these shares add up to about one.
         shares = added * diagonals(precisions_of(factors))
@@ -48,19 +48,21 @@ def automatic_floor(sample: Array) -> Floor:
     Far-apart clusters inflate a variance but not the gaps between neighbouring values, so those
     cap it.
     """
-    columns = np.sort(sample[:: -(-len(sample) // _ROWS)].T.astype(np.float64), axis=1)
-    variances = np.array([_local_variance(column[~np.isnan(column)]) for column in columns])
+    columns = np.array(sample[:: -(-len(sample) // _ROWS)].T, order="C")
+    columns.sort(axis=1)
+    variances = np.array([_local_variance(each[~np.isnan(each)].astype(float)) for each in columns])
     varies = variances > 0
     if varies.any():
         variances[~varies] = np.median(variances[varies])
     else:
-        variances[:] = np.square(np.nan_to_num(columns[:, 0])).max() or 1.0
+        variances[:] = np.square(np.nan_to_num(columns[:, 0]), dtype=float).max() or 1.0
     return Floor(_SHARE * variances, _ROUNDING[sample.dtype])
 
 
 def _local_variance(ascending: Array) -> float:
     gaps = np.diff(ascending)
-    if not len(gaps := np.sort(gaps[gaps > 0])):
+    if not len(gaps := gaps[gaps > 0]):
         return 0.0
-    spread = gaps[(len(gaps) - 1) // 2] * min(len(gaps), _GAPS_IN_A_SPREAD)
+    middle = (len(gaps) - 1) // 2
+    spread = np.partition(gaps, middle)[middle] * min(len(gaps), _GAPS_IN_A_SPREAD)
     return float(min(ascending.var(), spread**2))

@@ -25,25 +25,26 @@ def expect_with_gaps(
     n_components, n_features = model.means.shape
     diagonal = out.second.shape[1] == 1
     gaps, n_gaps = np.zeros(n_features, np.int64), -1
-    roots = np.zeros(precisions.shape)  # for each component, R with RᵀR = P_mm⁻¹
-    gains, odds, pending = np.zeros(n_components), np.zeros(n_components), np.zeros(n_components)
+    roots = np.zeros(precisions.shape)  # for each covariance, R with RᵀR = P_mm⁻¹
+    gains, odds, pending = np.zeros(len(roots)), np.zeros(n_components), np.zeros(len(roots))
     deviations, spare = np.zeros((n_components, n_features)), np.zeros(n_features)
     log_likelihood = 0.0
     for row in range(len(X)):
         if row == 0 or not _same_gaps(X[row], X[row - 1]):
             _add_uncertainty(roots, gaps[: max(n_gaps, 0)], pending, out.second)
             n_gaps = _list_gaps(X[row], gaps)
-            for k in range(n_components):
-                gains[k] = _condition(precisions[k], gaps[:n_gaps], roots[k], diagonal)
+            for c in range(len(roots)):
+                gains[c] = _condition(precisions[c], gaps[:n_gaps], roots[c], diagonal)
         best = 0
         for k in range(n_components):
             for j in range(n_features):
                 deviation = X[row, j] - model.means[k, j]
                 deviations[k, j] = deviation if deviation == deviation else 0.0
+            c = k % len(roots)
             if not diagonal:
-                _fill_gaps(deviations[k], precisions[k], gaps[:n_gaps], roots[k], spare)
-            distance = _distance(deviations[k], model.factors[k], diagonal)
-            odds[k] = model.log_peaks[k] + gains[k] - 0.5 * distance
+                _fill_gaps(deviations[k], precisions[c], gaps[:n_gaps], roots[c], spare)
+            distance = _distance(deviations[k], model.factors[c], diagonal)
+            odds[k] = model.log_peaks[k] + gains[c] - 0.5 * distance
             best = k if odds[k] > odds[best] else best
         peak, total = odds[best], 0.0
         for k in range(n_components):
@@ -56,7 +57,7 @@ def expect_with_gaps(
         for k in range(len(out.counts)):
             if odds[k] > 0:
                 share = weight[row] * odds[k] / total
-                pending[k] += share
+                pending[k % len(roots)] += share
                 _add_row(deviations[k], share, k, out)
     _add_uncertainty(roots, gaps[: max(n_gaps, 0)], pending, out.second)
     return log_likelihood
@@ -140,14 +141,15 @@ def _dot(left: Array, right: Array, length: int) -> float:
 @inline
 def _add_row(deviation: Array, share: float, k: int, out: Results) -> None:
     out.counts[k] += share
+    second = out.second[k % len(out.second)]
     for i in range(len(deviation)):
         weighted = share * deviation[i]
         out.first[k, i] += weighted
         if out.second.shape[1] == 1:
-            out.second[k, 0, i] += weighted * deviation[i]
+            second[0, i] += weighted * deviation[i]
         else:
             for j in range(i + 1):
-                out.second[k, i, j] += weighted * deviation[j]
+                second[i, j] += weighted * deviation[j]
 
 
 @inline

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsedist.arrays import Array
-from sparsedist.kernels.distances import fill_panel
+from sparsedist.kernels.distances import four_distances
 from sparsedist.kernels.jit import inline, kernel
+from sparsedist.kernels.panels import fill_panel
 from sparsedist.kernels.products import four_products
 from sparsedist.kernels.simd import (
     Vector,
@@ -39,13 +40,16 @@ class Components(NamedTuple):
     """The model in the data's precision. D is d padded to whole vectors."""
 
     means: Array  # (k, D)
-    factors: Array  # (k, D, d) inverse Cholesky factors, or (k, 1, d) inverse variances
+    # (k or 1, D, d) inverse Cholesky factors, or (k, 1, d or 1) inverse variances
+    factors: Array
+    # Empty, or for one shared factor (k + 1, D): the means whitened about an origin, and the origin
+    whitened: Array
     log_peaks: Array  # (k,) log of weight × density at the mean
     log_cutoff: float  # responsibilities below this share of a row's largest are dropped
 
 
 class Scratch(NamedTuple):
-    panel: Array  # (d, w)
+    panel: Array  # (d, w), with room after it for three more features
     centred: Array  # (d, w)
     odds: Array  # (tile / w, k, w) responsibilities before they are normalised
     scales: Array  # (tile,) a row's weight over the sum of its odds
@@ -63,7 +67,7 @@ class Results(NamedTuple):
     responsibilities: Array  # (n, k)
     counts: Array  # (k,) Σr
     first: Array  # (k, D) Σr(x−μ)
-    second: Array  # (k, D, D) the lower triangle of Σr(x−μ)(x−μ)ᵀ, or (k, 1, D) its diagonal
+    second: Array  # (k or 1, D, D) the lower triangle of Σr(x−μ)(x−μ)ᵀ, or (k, 1, D) its diagonal
 
 
 @kernel
@@ -76,8 +80,8 @@ def expect(X: Array, weight: Array, model: Components, scratch: Scratch, out: Re
         for offset in range(0, tile_rows, width):
             start, odds = tile_start + offset, scratch.odds[offset // width]
             fill_panel(X, start, scratch.panel)
-            _log_densities(model, scratch.panel, scratch.centred, odds)
-            _exponentiate(odds, model.log_cutoff, scratch.peaks)
+            _distances(model, scratch.panel, scratch.centred, odds)
+            _to_odds(odds, model, scratch.peaks)
             for lane in range(min(width, len(X) - start)):
                 row, total = start + lane, scratch.peaks[1, lane]
                 score = np.float64(scratch.peaks[0, lane]) + np.log(total)
@@ -100,19 +104,30 @@ def expect(X: Array, weight: Array, model: Components, scratch: Scratch, out: Re
 
 
 @inline
-def _log_densities(model: Components, panel: Array, centred: Array, out: Array) -> None:
-    """out[k] = log(weight × density) of component k at each row of the panel."""
-    for k in range(len(out)):
-        if model.factors.shape[1] == 1:
-            distance = _scaled_distances(panel, model.means[k], model.factors[k, 0])
-        else:
-            distance = _whitened_distances(panel, model.means[k], model.factors[k], centred)
-        store(out, (k, 0), model.log_peaks[k] - 0.5 * minimum(distance, _FARTHEST))
+def _distances(model: Components, panel: Array, centred: Array, out: Array) -> None:
+    """out[k] = the squared Mahalanobis distance from component k to each row of the panel."""
+    factors, n_components, shared = model.factors, len(out), len(model.whitened) > 0
+    if shared:
+        _whiten(panel, model.whitened[n_components], factors[0], centred, True)
+    if shared or factors.shape[1] == factors.shape[2] == 1:
+        centres = model.whitened if shared else model.means
+        for at in range(0, n_components, 4):
+            for offset, distance in enumerate(four_distances(panel, centres, at)):
+                if at + offset < n_components:
+                    precision = 1 if shared else factors[at + offset, 0, 0]
+                    store(out, (at + offset, 0), distance * precision)
+    elif factors.shape[1] == 1:
+        for k in range(0, n_components, 2):
+            _scaled_distances(panel, model, k, min(k + 1, n_components - 1), out)
+    else:
+        for k in range(n_components):
+            factor = factors[k % len(factors)]
+            store(out, (k, 0), _whiten(panel, model.means[k], factor, centred, False))
 
 
 @inline
-def _whitened_distances(panel: Array, mean: Array, factor: Array, centred: Array) -> Vector:
-    """‖factor · (x − mean)‖², with a lower-triangular factor."""
+def _whiten(panel: Array, mean: Array, factor: Array, centred: Array, keep: bool) -> Vector:
+    """‖z‖², for z = factor · (x − mean) with a lower-triangular factor. To `keep`, x becomes z."""
     n_features = len(panel)
     for j in range(n_features):
         store(centred, (j, 0), load_wide(panel, (j, 0)) - mean[j])
@@ -120,28 +135,35 @@ def _whitened_distances(panel: Array, mean: Array, factor: Array, centred: Array
     for i in range(0, n_features, 4):
         a, b, c, d = four_products(factor, i, centred, min(i + 4, n_features))
         distance += (a * a + b * b) + (c * c + d * d)
+        if keep:
+            for offset, z in enumerate((a, b, c, d)):
+                store(panel, (i + offset, 0), z)
     return distance
 
 
 @inline
-def _scaled_distances(panel: Array, mean: Array, precision: Array) -> Vector:
-    """Σ precision · (x − mean)²."""
-    distance = splat_wide(panel, 0)
+def _scaled_distances(panel: Array, model: Components, k: int, other: int, out: Array) -> None:
+    """Σ precision · (x − mean)² for two components, which halves the reads of the panel."""
+    first = second = splat_wide(panel, 0)
     for j in range(len(panel)):
-        deviation = load_wide(panel, (j, 0)) - mean[j]
-        distance += (deviation * precision[j]) * deviation
-    return distance
+        x = load_wide(panel, (j, 0))
+        a, b = x - model.means[k, j], x - model.means[other, j]
+        first += (a * model.factors[k, 0, j]) * a
+        second += (b * model.factors[other, 0, j]) * b
+    store(out, (k, 0), first)
+    store(out, (other, 0), second)
 
 
 @inline
-def _exponentiate(odds: Array, log_cutoff: float, peaks: Array) -> None:
-    """Turn log-densities into odds against each row's likeliest component, in place."""
-    peak, likeliest = load_wide(odds, (0, 0)), splat_wide(odds, 0)
-    for k in range(1, len(odds)):
-        value = load_wide(odds, (k, 0))
+def _to_odds(odds: Array, model: Components, peaks: Array) -> None:
+    """Turn distances into odds against each row's likeliest component, in place."""
+    peak, likeliest = splat_wide(odds, -np.inf), splat_wide(odds, 0)
+    for k in range(len(odds)):
+        value = model.log_peaks[k] - 0.5 * minimum(load_wide(odds, (k, 0)), _FARTHEST)
+        store(odds, (k, 0), value)
         likeliest = where(value > peak, k, likeliest)
         peak = maximum(value, peak)
-    total = splat_wide(odds, 0)
+    total, log_cutoff = splat_wide(odds, 0), model.log_cutoff
     for k in range(len(odds)):
         gap = load_wide(odds, (k, 0)) - peak
         value = where(gap > log_cutoff, exp(maximum(gap, log_cutoff)), 0)
@@ -208,7 +230,7 @@ def _add_covariances(
             add_to(out.first, (k, j), first)
         for i in range(0, X.shape[1], 8):
             for j in range(0, min(i + 8, X.shape[1]), lanes(X)):
-                _add_gram_tile(deviations, n_rows, i, j, out.second[k])
+                _add_gram_tile(deviations, n_rows, i, j, out.second[k % len(out.second)])
 
 
 @inline

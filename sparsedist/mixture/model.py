@@ -7,7 +7,14 @@ import numpy as np
 
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
-from sparsedist.mixture.covariance import Form, diagonals, outer, per_component, whitening_factors
+from sparsedist.mixture.covariance import (
+    Form,
+    cholesky,
+    diagonals,
+    per_covariance,
+    scatter,
+    whitening_factors,
+)
 from sparsedist.mixture.floor import Floor
 
 _EMPTY = 10 * np.finfo(np.float64).eps
@@ -16,7 +23,7 @@ _EMPTY = 10 * np.finfo(np.float64).eps
 class Mixture(NamedTuple):
     weights: Array  # (k,)
     means: Array  # (k, d)
-    covariances: Array  # (k, d, d), or (k, d) variances
+    covariances: Array  # (k or 1, d, d), or (k, d) variances
 
 
 class Density(NamedTuple):
@@ -39,7 +46,7 @@ class Statistics(NamedTuple):
     log_likelihood: float
     counts: Array  # Σr
     first: Array  # Σr(x − c)
-    second: Array  # Σr(x − c)(x − c)ᵀ, or its diagonal
+    second: Array  # Σr(x − c)(x − c)ᵀ, laid out as the covariances are
 
 
 def density_of(mixture: Mixture, dtype: np.dtype) -> Density:
@@ -67,14 +74,14 @@ def maximise(
     """
     weights = sums.counts / sums.counts.sum()
     empty = weights < _EMPTY**2
-    counts = np.where(empty, 1.0, sums.counts)
-    shifts = sums.first / counts[:, None]
-    covariances = sums.second / per_component(counts, sums.second) - outer(shifts, form.dense)
-    if empty.any():
+    shifts = sums.first / np.where(empty, 1.0, sums.counts)[:, None]
+    covariances = sums.second - scatter(shifts, sums.counts, sums.second)
+    covariances /= np.maximum(per_covariance(sums.counts, covariances), np.finfo(np.float64).tiny)
+    if empty.any() and not form.shared:
         pooled = np.tensordot(weights, covariances, 1)
         covariances[empty] = pooled if fallback is None else floor.subtract(fallback)[empty]
-        weights[empty] = _EMPTY
-    covariances = form.expand(form.pool(floor.add(covariances), weights), *centres.shape)
+    weights[empty] = _EMPTY
+    covariances = form.expand(form.pick(floor.add(covariances)), *centres.shape)
     if floor.relative:
         _repair(covariances, floor)
     return Mixture(weights / weights.sum(), centres + shifts, covariances)
@@ -85,9 +92,10 @@ def statistics_of(
 ) -> Statistics:
     """The inverse of `maximise`: the sums that rows of this total weight must have given."""
     counts, shifts = mixture.weights * total_weight, mixture.means - centres
-    moments = floor.subtract(mixture.covariances) + outer(shifts, mixture.covariances.ndim == 3)
-    second = per_component(counts, moments) * moments
-    return Statistics(0.0, counts, counts[:, None] * shifts, second)
+    second = floor.subtract(mixture.covariances) * per_covariance(counts, mixture.covariances)
+    return Statistics(
+        0.0, counts, counts[:, None] * shifts, second + scatter(shifts, counts, second)
+    )
 
 
 def _repair(covariances: Array, floor: Floor) -> None:
@@ -96,9 +104,7 @@ def _repair(covariances: Array, floor: Floor) -> None:
         np.maximum(covariances, floor.absolute.min(), out=covariances)
         return
     for covariance in covariances:
-        try:
-            np.linalg.cholesky(covariance)
-        except np.linalg.LinAlgError:
+        if cholesky(covariance) is None:
             scale = np.sqrt(np.maximum(covariance.diagonal(), floor.absolute))
             values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
             values = np.maximum(np.abs(values), floor.relative * len(values))

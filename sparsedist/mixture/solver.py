@@ -66,6 +66,8 @@ class Solver(NamedTuple):
         """Take the many early steps on a sample, where they are cheap."""
         on_sample = self._replace(rows=sample)
         mixture = on_sample.run("EM on a sample", lambda: start).state.mixture
+        if self.form.shared:
+            return mixture
         # A rare component has too few rows here to span the space. Widen it, or it would stay
         # on those rows and never find the rest of its own.
         n_rows = mixture.weights * sample.n_rows
@@ -73,8 +75,7 @@ class Solver(NamedTuple):
         covariances = mixture.covariances.copy()
         typical = np.median(diagonals(covariances), axis=0)
         diagonals(covariances)[rare] += typical / (n_rows[rare, None] + 1)
-        pooled = self.form.pool(covariances, mixture.weights)
-        return mixture._replace(covariances=self.form.expand(pooled, *mixture.means.shape))
+        return mixture._replace(covariances=covariances)
 
     def log_likelihood(self, mixture: Mixture) -> float:
         """The total over all rows."""

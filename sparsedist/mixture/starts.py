@@ -16,6 +16,9 @@ from sparsedist.mixture.model import Mixture, Statistics, maximise
 InitMethod = Literal["kmeans", "k-means++", "random", "random_from_data"]
 _KMEANS_ITERATIONS = 20
 _SEEDING_ROWS = 8192
+_PIECE_ROWS = 2048
+# The centres, in the data's precision, and the shape of the second moments if they are wanted.
+Grouping = tuple[Array, tuple[int, ...] | None]
 
 
 class Given(NamedTuple):
@@ -30,7 +33,7 @@ def check_given(
     weights: object, means: object, precisions: object, form: Form, k: int, d: int
 ) -> Given:
     """The `*_init` parameters, checked against k components and d features."""
-    layout = form.pick(np.broadcast_to(0, (k, d, d) if form.dense else (k, d))).shape
+    layout = form.pick(np.broadcast_to(0, form.shape(k, d))).shape
     given_weights = _array(weights, "weights_init", (k,))
     if given_weights is not None and (min(given_weights) < 0 or abs(sum(given_weights) - 1) > 1e-6):
         raise InputError("weights_init must not be negative, and must add up to 1")
@@ -79,7 +82,7 @@ def from_sample(
     centres = (
         _centres(X, sample.weight, n_components, method, rng)
         if given.means is None
-        else given.means
+        else given.means.astype(X.dtype)
     )
     if method == "random" and given.means is None:
         groups = rng.dirichlet(np.ones(n_components), len(X))
@@ -91,32 +94,40 @@ def from_sample(
 
 
 def from_groups(
-    gather: Callable[[tuple[Array, bool]], Statistics], centres: Array, form: Form, floor: Floor
+    gather: Callable[[Grouping], Statistics], centres: Array, form: Form, floor: Floor
 ) -> Mixture:
     """One pass finds the groups' means, and a second their covariances about those means."""
-    centres = centres.astype(np.float64)
-    sums = gather((centres, False))
+    sums = gather((centres, None))
     if not sums.counts.any():
         raise InputError("the responsibilities are zero for every row")
-    centres += sums.first / np.where(sums.counts > 0, sums.counts, 1)[:, None]
-    return maximise(gather((centres, form.dense)), centres, form, floor)
+    shifts = sums.first / np.where(sums.counts > 0, sums.counts, 1)[:, None]
+    centres = (centres + shifts).astype(centres.dtype)
+    return maximise(gather((centres, form.shape(*centres.shape))), centres, form, floor)
 
 
-def group_statistics(block: Block, model: tuple[Array, bool]) -> Statistics:
+def group_statistics(block: Block, grouping: Grouping) -> Statistics:
     """Sums for the responsibilities or labels in `block.y`. A gap counts as the centre's value."""
-    (centres, dense), groups = model, _checked_groups(block, len(model[0]))
-    counts, first, second = [], [], []
+    (centres, shape), groups = grouping, _checked_groups(block, len(grouping[0]))
+    counts, first, second = np.zeros(len(centres)), np.zeros(centres.shape), np.zeros(shape or 0)
     for k, centre in enumerate(centres):
         shares = groups == k if groups.ndim == 1 else groups[:, k]
+        shares = shares * (1.0 if block.weight is None else block.weight)
         members = np.flatnonzero(shares)
-        shares = shares[members] * (1.0 if block.weight is None else block.weight[members])
-        deviations = block.X[members] - centre
-        if block.has_nan:
-            np.nan_to_num(deviations, copy=False)
-        counts.append(shares.sum(dtype=np.float64))
-        first.append(shares @ deviations)
-        second.append((deviations.T * shares) @ deviations if dense else shares @ deviations**2)
-    return Statistics(0.0, np.array(counts), np.array(first), np.array(second))
+        # A piece at a time stays in the cache, and keeps sums in the data's precision short.
+        for at in range(0, len(members), _PIECE_ROWS):
+            rows = members[at : at + _PIECE_ROWS]
+            deviations, unit = block.X[rows] - centre, float(shares[rows].max())
+            if block.has_nan:
+                np.nan_to_num(deviations, copy=False)
+            roots = np.sqrt(shares[rows] / unit).astype(deviations.dtype)
+            deviations *= roots[:, None]
+            counts[k] += shares[rows].sum(dtype=np.float64)
+            first[k] += np.float64(unit) * (roots @ deviations)
+            if second.ndim == 3:
+                second[k % len(second)] += np.float64(unit) * (deviations.T @ deviations)
+            elif second.ndim == 2:
+                second[k] += np.float64(unit) * np.einsum("ij,ij->j", deviations, deviations)
+    return Statistics(0.0, counts, first, second)
 
 
 def count_weighted(block: Block, _: None) -> int:

@@ -74,3 +74,12 @@ def test_kmeans_finds_separated_clusters_far_from_the_origin(dtype):
     labels, distances = nearest_centre(X, centres)
     assert_allclose(centres[labels[::101]], X.reshape(6, 101, 5).mean(1, dtype=float), atol=0.01)
     assert_allclose(distances, ((X - centres[labels]) ** 2).sum(1), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("n_features", "n_centres"), [(1, 1), (16, 4), (37, 7)])
+def test_the_nearest_centre_is_found_in_whole_and_partial_panels(dtype, n_features, n_centres):
+    X = rng.normal(size=(150, n_features)).astype(dtype)
+    squares = ((X[:, None] - X[:n_centres]) ** 2).sum(axis=2)
+    labels, distances = nearest_centre(X, X[:n_centres])
+    assert_array_equal(labels, squares.argmin(axis=1))
+    assert_allclose(distances, squares.min(axis=1), rtol=1e-5)

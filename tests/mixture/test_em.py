@@ -83,7 +83,7 @@ def textbook_step(X, weights, means, covariances):
     return scores, r, new_means, np.einsum("ik,ikde->kde", r, spread) / r.sum(0)[:, None, None]
 
 
-@pytest.mark.parametrize("form", ["full", "diag"])
+@pytest.mark.parametrize("form", ["full", "tied", "diag"])
 @pytest.mark.parametrize("n_features", [1, 5])
 def test_gaps_are_marginalised_exactly(form, n_features):
     gappy = blobs(n_rows=150, n_features=n_features, missing=0.3, spread=1)
@@ -98,6 +98,8 @@ def test_gaps_are_marginalised_exactly(form, n_features):
     assert_array_equal(before.predict(gappy), r.argmax(axis=1))
     assert_allclose(after.means_, means, atol=1e-10)
     kept = np.eye(n_features) if form == "diag" else 1
+    if form == "tied":
+        covariances[:] = np.average(covariances, axis=0, weights=r.sum(axis=0))
     assert_allclose(covariance_matrices(after), covariances * kept, atol=1e-9)
 
 

@@ -243,3 +243,12 @@ def test_a_dask_frame_with_its_columns_in_another_order_is_refused():
     model = GaussianMixture(3).fit(frame)
     with pytest.raises(InputError, match="same order"):
         model.predict(frame[list("edcba")])
+
+
+@pytest.mark.parametrize("distance", [30, 1e6])
+def test_a_distant_component_costs_a_tied_mixture_no_digits_near_the_origin(distance):
+    near = blobs(n_rows=300, spread=1).astype(np.float32)
+    data = np.vstack([near, near + np.float32(distance)])
+    model = GaussianMixture(2, covariance_type="tied", random_state=0).fit(data)
+    expected = model.score_samples(near.astype(np.float64))
+    assert_allclose(model.score_samples(near), expected, atol=1e-3)
