@@ -1,16 +1,27 @@
 """Cut an array into row ranges of our choosing, whatever chunks it came in."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 from dask._task_spec import convert_legacy_graph
 from dask.core import flatten
 from dask.task_spec import DataNode, Task, TaskRef
 
-from sparsedist.arrays import Matrix, slice_rows, stack_rows
+from sparsedist.arrays import Csr, Matrix, slice_rows, stack_rows
+
+
+class StoredRanges(NamedTuple):
+    """What a graph layer offers as `ranges` if its rows never end where the stored chunks do.
+
+    Decoding a chunk for both of the ranges that it feeds costs less than sending it from one
+    worker to another and joining the pieces, unless the ranges are much the smaller.
+    """
+
+    read: Callable[[int, int], Any]  # a task that reads rows start:stop by itself
+    n_chunks: float
 
 
 def regroup(array: Matrix, bounds: Sequence[int]) -> tuple[dict[Any, Any], list[Any]]:
@@ -23,6 +34,11 @@ def regroup(array: Matrix, bounds: Sequence[int]) -> tuple[dict[Any, Any], list[
         return {}, [
             DataNode(None, None if array is None else slice_rows(array, start, stop))
             for start, stop in pairwise(bounds)
+        ]
+    stored = getattr(array.dask.layers.get(array.name), "ranges", None)
+    if stored is not None and len(bounds) - 2 <= 1.5 * stored.n_chunks:
+        return dict(array.dask), [
+            Task(None, Csr.of, stored.read(start, stop)) for start, stop in pairwise(bounds)
         ]
     keys = list(flatten(array.__dask_keys__()))
     tasks = convert_legacy_graph(dict(array.__dask_optimize__(array.__dask_graph__(), keys)))

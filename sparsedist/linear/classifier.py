@@ -61,7 +61,7 @@ class SparseLinearClassifier(ClassifierMixin, SparseLinearModel):  # type: ignor
     alpha_ : the λ in force.
     path_ : for a list of `alpha`, the progressive loss and the non-zeros of each.
     progressive_loss_ : the mean loss of the last call's rows, each scored before it was learnt.
-    learning_curve_ : (slots, 2), the rows learnt so far and the progressive loss of the latest.
+    learning_curve_ : (points, 2), the rows learnt so far and the progressive loss of the latest.
     parallel_tasks_ : the tasks of a round at the end; fewer than asked if a round did harm.
     state_ : the optimiser's state.
     """

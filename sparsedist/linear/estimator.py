@@ -1,6 +1,5 @@
 """What the classifier and the regressor share: parameters, the fit, and scores."""
 
-import math
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
@@ -14,16 +13,12 @@ from sparsedist.engine import Accepts, Block, Outcome, Rows, is_lazy, map_rows, 
 from sparsedist.engine.inputs import as_array, as_column, working_dtype
 from sparsedist.errors import InputError
 from sparsedist.estimator import Estimator, fitting
-from sparsedist.linear import defaults
-from sparsedist.linear.hands import Coding
-from sparsedist.linear.losses import LOSSES
-from sparsedist.linear.pilot import FEWEST_ROWS, Pilot
 from sparsedist.linear.rules import SOLVERS, Rule, averages
-from sparsedist.linear.scaling import Scaling, common_unit, measure
-from sparsedist.linear.schedule import automatic_tasks
+from sparsedist.linear.scaling import common_unit, measure
+from sparsedist.linear.settings import Settings
 from sparsedist.linear.solver import Passes
-from sparsedist.linear.state import State, positives
-from sparsedist.linear.survey import Survey, checked_classes, survey
+from sparsedist.linear.state import State
+from sparsedist.linear.survey import Questions, Survey, survey
 from sparsedist.linear.training import Training, train
 from sparsedist.parameters import Count, NonNegative, Positive
 
@@ -36,9 +31,6 @@ AutoCount: TypeAlias = Count | Auto
 AutoPositive: TypeAlias = Positive | Auto
 
 SECONDS_PER_ENTRY = 2e-9
-_MOST_STATE_BYTES = 4 * 2**30
-# Blocks this few are always mixed: it costs next to nothing.
-_FEW_BLOCKS = 4
 
 
 class SparseLinearModel(Estimator):
@@ -49,7 +41,7 @@ class SparseLinearModel(Estimator):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        if not averages(self._solver):
+        if not averages(SOLVERS[self.solver]):
             if self.parallel_tasks not in ("auto", 1):
                 raise InputError(f"solver={self.solver!r} cannot run in parallel_tasks")
             if self.l1_total is not None:
@@ -61,10 +53,7 @@ class SparseLinearModel(Estimator):
 
     def obstacle_to_continuing(self, fitted: "SparseLinearModel") -> str | None:
         """Why these parameters cannot go on from what `fitted` has learnt, if they cannot."""
-        for name, value in self._fixed().items():
-            if value != (old := fitted.state_["fixed"][name]):
-                return f"{name} has changed from {old!r} to {value!r}"
-        return None
+        return self._settings.obstacle(fitted.state_["fixed"])
 
     def widen(self, n_features: int) -> Self:
         """Make room for more features, after the known ones and without a weight so far."""
@@ -97,9 +86,9 @@ class SparseLinearModel(Estimator):
         look: Callable[[Rows], None] | None = None,
     ) -> Self:
         continues = (partial or self.warm_start) and hasattr(self, "state_")
-        X = self._matrix(X, reset=not continues)
+        X, settings = self._matrix(X, reset=not continues), self._settings
         # The gradient methods overwrite a weight, so a column may occur only once in a row.
-        accepts = self.accepts if averages(self._solver) else Accepts(sparse="sorted")
+        accepts = self.accepts if averages(settings.method) else Accepts(sparse="sorted")
         columns = {"y": self._labels(y), "weight": weight, "block_rows": self.block_rows}
         with (
             open_rows(X, accepts, seconds_per_entry=SECONDS_PER_ENTRY, **columns) as rows,
@@ -107,33 +96,35 @@ class SparseLinearModel(Estimator):
         ):
             if look is not None:
                 look(rows)
-            tasks = loop.once("tasks", lambda: self._tasks(rows))
-            unit = None
-            if self.scale_features:
-                unit = self.state_["scaling"]["unit"] if continues else common_unit(rows)
-            found = survey(rows, classify=self._classifies, unit=unit)
-            if classes is not None:
-                found = _with_declared_classes(found, classes)
+            tasks = loop.once("tasks", lambda: settings.tasks(rows))
+            found = self._survey(rows, settings, classes, continues=continues)
             if continues:
-                state = self._continued(found, rows)
+                state = settings.continued(State.of(self.state_), found, rows)
             else:
-                state = self._begun(found, rows, alone=not (partial or self.warm_start))
+                state = settings.begun(found, rows, alone=not (partial or self.warm_start))
             may_centre = self.fit_intercept and not continues
             scaling, ratios = measure(rows, found.measured, state.scaling, may_centre=may_centre)
-            state = state.rescaled(scaling, ratios, self._solver)
-            new_weight = rows.total_weight / state.coding.unit_weight
+            state = state.rescaled(scaling, ratios, settings.method)
+            new_weight = rows.total_weight / state.coding.unit_weight / found.copies
             state = state._replace(distinct=state.distinct + new_weight)
-            mix = rows.n_blocks <= _FEW_BLOCKS or not found.blocks_alike
             if not continues:
-                state = self._tuned(rows, state, tasks, mix=mix)
-            passes = Passes(rows, loop, tasks, self.shuffle, mix and self.shuffle)
-            sweep = sorted(set(map(float, self.alpha))) if np.ndim(self.alpha) else []
-            max_iter = 1 if partial else self._passes(state.distinct, state.repeats)
-            outcome = train(passes, state, self._rules, sweep, max_iter, self.tol)
+                state = settings.tuned(state, found, rows, tasks)
+            passes = Passes(
+                rows, loop, tasks, self.shuffle, self.shuffle and not found.blocks_alike
+            )
+            most = 1 if partial else settings.passes(state.distinct, found.copies, state.repeats)
+            outcome = train(passes, state, settings.rules, settings.sweep, most, self.tol)
             position = outcome.state.position
             state = state._replace(tables=rows.fetch(position.tables)[0], t=position.t)
-        self._store(state, outcome, rows.dtype)
+        self._store(state, settings.rules(state, outcome.state.alpha), outcome, rows.dtype)
         return self
+
+    def _survey(self, rows: Rows, settings: Settings, classes: Any, *, continues: bool) -> Survey:
+        unit = None
+        if self.scale_features:
+            unit = self.state_["scaling"]["unit"] if continues else common_unit(rows)
+        found = survey(rows, Questions(self._classifies, unit, settings.automatic_alpha))
+        return found if classes is None else found.with_declared(classes)
 
     def _labels(self, y: Any) -> Matrix:
         if y is None:
@@ -147,114 +138,16 @@ class SparseLinearModel(Estimator):
         except ValueError as error:
             raise InputError(str(error)) from None
 
-    def _tasks(self, rows: Rows) -> int:
-        if self.parallel_tasks != "auto":
-            return int(self.parallel_tasks)
-        return automatic_tasks(rows) if averages(self._solver) else 1
-
-    def _passes(self, n_rows: float, repeats: bool = True) -> int:
-        if self.max_iter != "auto":
-            return int(self.max_iter)
-        return defaults.passes(n_rows) if repeats else 1
-
-    def _begun(self, found: Survey, rows: Rows, *, alone: bool) -> State:
-        """The state before any row. A call that stands `alone` has no later one to count on."""
-        loss, unit_weight = LOSSES[self.loss], rows.total_weight / found.weighted_rows
-        coding = Coding(found.classes, 0.0, 1.0, unit_weight)
-        if found.classes is not None and len(found.classes) == 1 and alone:
-            raise InputError(f"y has only one class, {found.classes[0]}: there is nothing to learn")
-        if found.classes is None and self.scale_features:
-            coding = defaults.target_coding(found, loss, unit_weight, centre=self.fit_intercept)
-        square = max(found.entries_per_row if self.scale_features else found.square_per_row, 1e-300)
-        square = max(square, 1) if self.fit_intercept or self.scale_features else square
-        gamma = defaults.gamma(square, loss) if self.gamma == "auto" else float(self.gamma)
-        eta = defaults.adaptive_eta(square)
-        if not averages(self._solver):
-            eta = math.sqrt(2 / (found.weighted_rows * self._passes(found.weighted_rows))) / gamma
-        tables = np.zeros(self._checked_shape(found.classes, rows.n_features))
-        return State(
-            tables, 0.0, 0.0, coding, Scaling.uniform(found.unit), eta, gamma, True, self._fixed()
-        )
-
-    def _tuned(self, rows: Rows, state: State, tasks: int, *, mix: bool) -> State:
-        """The first state, with automatic settings that suit the data and the tasks."""
-        if averages(self._solver) and rows.n_rows >= FEWEST_ROWS:
-            pilot = Pilot(rows, lambda s: self._rules(s, 0.0), mix=mix, ordered=not self.shuffle)
-            if (self.gamma if self.solver == "rda" else self.eta) == "auto":
-                state = pilot.with_best_step(state)
-            if self.max_iter == "auto" and defaults.passes(state.distinct) > 1:
-                state = state._replace(repeats=not pilot.repeating_harms(state))
-        return state._replace(eta=state.eta * defaults.caution(tasks))
-
-    def _continued(self, found: Survey, rows: Rows) -> State:
-        state = State.of(self.state_)
-        if obstacle := self.obstacle_to_continuing(self):
-            raise InputError(f"cannot continue this model, as {obstacle}")
-        known, classes = state.coding.classes, None
-        if known is not None and found.classes is not None:
-            if (known.dtype.kind in "OTU") != (found.classes.dtype.kind in "OTU"):
-                raise InputError(
-                    f"the labels were like {known[:1].tolist()[0]!r}, and are now like "
-                    f"{found.classes[:1].tolist()[0]!r}"
-                )
-            classes = checked_classes(np.concatenate([known, found.classes]))
-        self._checked_shape(classes, rows.n_features)
-        if known is None or classes is None or len(classes) == len(known):
-            return state
-        return state.with_classes(classes)
-
-    def _fixed(self) -> dict[str, Any]:
-        names = "solver", "loss", "scale_features", "fit_intercept", "period"
-        return {name: getattr(self, name) for name in names}
-
-    def _checked_shape(self, classes: Array | None, n_features: int) -> tuple[int, int, int]:
-        shape = 1 if classes is None else len(positives(len(classes))), n_features + 1, 2
-        if (n_bytes := 8 * math.prod(shape) * np.size(self.alpha)) > _MOST_STATE_BYTES:
-            raise InputError(
-                f"{n_features} features × {shape[0]} weight vectors × {np.size(self.alpha)} alphas "
-                f"need {n_bytes / 2**30:.1f} GiB of state, over the limit of 4 GiB: hash the "
-                "features into fewer columns, or sweep fewer alphas"
-            )
-        return shape
-
-    def _rules(self, state: State, alpha: float | None) -> tuple[Rule, ...]:
-        """A rule for each weight vector, with the given λ or else that of the parameters."""
-        floor, loss, coding = 0.0, LOSSES[self.loss], state.coding
-        if alpha is not None or self.alpha != "auto":
-            # Standardising y divides the gradients of both regression losses by its spread.
-            l1 = float(self.alpha if alpha is None else alpha) / coding.spread
-        elif self.l1_total is not None:
-            l1, floor = 0.0, self.l1_total / coding.spread
-        else:
-            floor = defaults.total_penalty(state.distinct)
-            l1 = floor / state.distinct
-        eta = state.eta if self.eta == "auto" else self.eta
-        gamma = state.gamma if self.gamma == "auto" else self.gamma
-        # Floats throughout, or Numba would compile the kernel again for each mix of types.
-        rule = Rule(
-            solver=self._solver,
-            loss=loss,
-            epsilon=float(getattr(self, "epsilon", 0)),
-            positive=math.nan,
-            l1=float(l1),
-            least_threshold=float(floor),
-            l2=float(self.l2),
-            eta=float(eta),
-            beta=float(self.beta),
-            gamma=float(gamma),
-            rho=float(self.rho),
-            period=1.0 if self.solver == "fobos" else float(self.period),
-            intercept=bool(self.fit_intercept),
-        )
-        if coding.classes is None:
-            return (rule,)
-        return tuple(rule._replace(positive=float(i)) for i in positives(len(coding.classes)))
-
-    def _store(self, state: State, outcome: Outcome[Training], dtype: np.dtype[Any]) -> None:
-        position, alpha, self.path_, curve, _ = outcome.state
-        rules = self._rules(state, alpha)
-        coef, intercept = state.coefficients(rules)
-        self.coef_ = coef.astype(dtype) if self._classifies else coef[0].astype(dtype)
+    def _store(
+        self,
+        state: State,
+        rules: tuple[Rule, ...],
+        outcome: Outcome[Training],
+        dtype: np.dtype[Any],
+    ) -> None:
+        position, _, self.path_, curve, _ = outcome.state
+        coef, intercept = state.coefficients(rules, dtype)
+        self.coef_ = coef if self._classifies else coef[0]
         self.intercept_ = intercept.astype(dtype) if self._classifies else dtype.type(intercept[0])
         if state.coding.classes is not None:
             self.classes_ = state.coding.classes
@@ -292,16 +185,8 @@ class SparseLinearModel(Estimator):
         return [predicted, *(None if each is None else alike(each) for each in columns)]
 
     @property
-    def _solver(self) -> int:
-        return SOLVERS[self.solver]
-
-
-def _with_declared_classes(found: Survey, declared: Any) -> Survey:
-    classes = checked_classes(np.asarray(declared))
-    assert found.classes is not None
-    if strangers := set(found.classes.tolist()) - set(classes.tolist()):
-        raise InputError(f"y holds {min(strangers)!r}, which is not among classes")
-    return found._replace(classes=classes)
+    def _settings(self) -> Settings:
+        return Settings(**self.get_params(deep=False))
 
 
 def block_scores(block: Block, model: tuple[Any, ...]) -> Array:

@@ -55,9 +55,8 @@ class Coding(NamedTuple):
         return np.searchsorted(self.classes, y).astype(np.float64)
 
 
-def copy_out(block: Block, cut: Cut) -> Block:
-    """The rows of a cut as a block of their own, which is cheaper to move or to keep."""
-    rows = cut.rows(block.X.shape[0])
+def copy_out(block: Block, rows: Array) -> Block:
+    """Some rows as a block of their own, which is cheaper to move or to keep."""
     y, weight = (None if each is None else each[rows] for each in (block.y, block.weight))
     if not isinstance(block.X, Csr):
         return Block(block.X[rows], y, weight)

@@ -13,15 +13,18 @@ from sparsedist.arrays import Array
 from sparsedist.engine import Block, Rows
 from sparsedist.linear import defaults
 from sparsedist.linear.hands import Cut, Hand
+from sparsedist.linear.reader import Reader
 from sparsedist.linear.rules import RDA, Rule
 from sparsedist.linear.schedule import Schedule
-from sparsedist.linear.solver import Problem, Reader
 from sparsedist.linear.state import State
+from sparsedist.linear.tasks import Problem
 
 _STEPS = (0.25, 0.5, 1.0, 2.0)  # as multiples of the rule of thumb
 # With fewer rows a trial is a lottery. More are used while they are a small share of the fit.
 FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS, _SHARE = 1000, 4000, 32_000, 1 / 32
 _TRIAL_PASSES = 5
+# RDA's step shrinks even for features yet to occur, so in a long fit a near tie goes to the longer.
+_RDA_SLACK = 0.005
 
 
 class Pilot:
@@ -42,12 +45,16 @@ class Pilot:
         self._size = rows.n_rows / n_slots
 
     def with_best_step(self, state: State) -> State:
+        slack = 0.0
         if self._rules_for(state)[0].solver == RDA:
+            slack = _RDA_SLACK if self._size < self._rows.n_rows / 4 else 0.0
             entrants = [state._replace(gamma=state.gamma / step**2) for step in _STEPS]
         else:
             entrants = [state._replace(eta=state.eta * step) for step in _STEPS]
         losses = np.nan_to_num(self._run(_progressive_loss, entrants), nan=np.inf)
-        return entrants[int(np.argmin(losses))] if losses.min() < losses.max() else state
+        if losses.min() == losses.max():
+            return state
+        return entrants[int(np.flatnonzero(losses <= losses.min() * (1 + slack))[-1])]
 
     def repeating_harms(self, state: State) -> bool:
         """Whether more passes than one clearly overfit."""
@@ -56,7 +63,7 @@ class Pilot:
 
     def _run(self, trial: Callable[..., Any], entrants: list[State]) -> list[Any]:
         graph, transform = self._rows.graph(), entrants[0].scaling.transform(self._rows)
-        blocks, cuts = Reader(self._rows, graph).read(self._cuts, copy=True)
+        blocks, cuts = Reader(self._rows, graph).together(self._cuts)
         # The automatic penalty, so that the steps are the same for every λ that the user tries.
         floor = defaults.total_penalty(self._size)
         penalty = {"l1": floor / self._size, "least_threshold": floor}

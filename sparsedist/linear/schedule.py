@@ -16,7 +16,8 @@ from sparsedist.linear.hands import Cut
 
 # Sorted input is mixed from this many blocks at once, spread over the whole data set.
 _GROUP_BLOCKS = 64
-_MOST_TASK_BYTES = 256 * 2**20
+# A task that mixes its rows must hold them all.
+_MOST_TASK_BYTES, _MOST_MIXED_BYTES = 256 * 2**20, 128 * 2**20
 # Below these, a task costs more to start and merge than it saves, and its model is too noisy.
 _LEAST_TASK_ENTRIES, _LEAST_TASK_ROWS = 1_000_000, 2_000
 _MOST_AUTOMATIC_TASKS = 256
@@ -36,10 +37,11 @@ def automatic_tasks(rows: Rows) -> int:
     return max(k for k in range(1, most + 1) if k == 1 or k * rounds_for(k) <= slots)
 
 
-def count_slots(rows: Rows, tasks: int, *, ordered: bool) -> int:
+def count_slots(rows: Rows, tasks: int, *, ordered: bool, mix: bool) -> int:
     # The last of a few rounds in time order would leave the model a long way behind.
-    rounds = 2 if tasks == 1 else 16 if ordered else rounds_for(tasks)
-    rounds = max(rounds, math.ceil(rows.n_bytes / _MOST_TASK_BYTES / tasks))
+    rounds = 1 if tasks == 1 else 16 if ordered else rounds_for(tasks)
+    most_bytes = _MOST_MIXED_BYTES if mix else _MOST_TASK_BYTES
+    rounds = max(rounds, math.ceil(rows.n_bytes / most_bytes / tasks))
     return min(rounds * tasks, rows.n_rows)
 
 
@@ -62,22 +64,32 @@ class Schedule:
         self._sizes = [stop - start for start, stop in pairwise(bounds)]
         n_blocks = len(self._sizes)
         n_groups = math.ceil(n_blocks / _GROUP_BLOCKS) if mix else n_blocks
-        firsts = range(n_groups) if rng is None else rng.permutation(n_groups).tolist()
+        # A round's tasks each keep to their own range of blocks, which one worker holds.
+        lanes = 1 if rng is None or mix else tasks
+        firsts = list(range(n_groups))
+        if rng is not None:
+            lane_of = np.arange(n_groups) * lanes // n_groups
+            firsts = np.argsort(lane_of + rng.random(n_groups)).tolist()
         self._groups = [range(first, n_blocks, n_groups) for first in firsts]
         self._turns = [None if rng is None else int(rng.integers(size)) for size in self._sizes]
         self._edges = [0, *accumulate(sum(self._sizes[i] for i in each) for each in self._groups)]
-        # A round's tasks work far apart on the line, and so on blocks that different workers hold.
-        lanes = 1 if rng is None or mix else tasks
         self._stretches = np.argsort(np.arange(n_slots) % math.ceil(n_slots / lanes), kind="stable")
+        self._seeds = None if rng is None else rng.integers(2**62, size=n_slots)
 
-    def span(self, slot: int) -> tuple[int, int]:
-        """Where on the line a slot starts and stops."""
-        stretch, n_rows = int(self._stretches[slot]), self._edges[-1]
-        return stretch * n_rows // self.n_slots, (stretch + 1) * n_rows // self.n_slots
+    def seed(self, slot: int) -> int | None:
+        """For the order of the slot's rows."""
+        return None if self._seeds is None else int(self._seeds[slot])
+
+    def _span(self, slot: int) -> list[int]:
+        """Where on the line a slot starts and stops: between groups, if it has several."""
+        stretch, n_groups = int(self._stretches[slot]), len(self._groups)
+        if n_groups >= 4 * self.n_slots:
+            return [self._edges[end * n_groups // self.n_slots] for end in (stretch, stretch + 1)]
+        return [end * self._edges[-1] // self.n_slots for end in (stretch, stretch + 1)]
 
     def cuts(self, slot: int) -> dict[int, Cut]:
         """The rows of a slot, by block."""
-        start, stop = self.span(slot)
+        start, stop = self._span(slot)
         cuts = {}
         for group in range(
             bisect_right(self._edges, start) - 1, bisect_right(self._edges, stop - 1)

@@ -55,13 +55,13 @@ class State(NamedTuple):
         tables = np.stack([learnt.get(label, blank) for label in wanted])
         return self._replace(tables=tables, coding=self.coding._replace(classes=classes))
 
-    def coefficients(self, rules: tuple[Rule, ...]) -> tuple[Array, Array]:
+    def coefficients(self, rules: tuple[Rule, ...], dtype: Any) -> tuple[Array, Array]:
         """The weights, (vectors, d), and intercepts, (vectors,), in the user's units."""
         weights = scaled_weights(self.tables, rules, self.t)
         coef, scaling, coding = weights[:, :-1], self.scaling, self.coding
         measured = coef[:, scaling.columns] / scaling.scale
         intercept = weights[:, -1] - measured @ scaling.centre
-        coef *= coding.spread / scaling.unit
+        coef = np.multiply(coef, coding.spread / scaling.unit, np.empty(coef.shape, dtype))
         coef[:, scaling.columns] = measured * coding.spread
         coef += 0.0  # no negative zeros
         return coef, intercept * coding.spread + coding.centre

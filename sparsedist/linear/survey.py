@@ -1,6 +1,7 @@
 """One quick look at the data before learning: labels, typical rows, and whether it is sorted."""
 
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -8,6 +9,7 @@ import scipy.sparse
 from sparsedist.arrays import Array, Csr
 from sparsedist.engine import Block, Rows
 from sparsedist.errors import InputError
+from sparsedist.linear.copies import FEWEST_DISTINCT, Sample, count_copies, sample_of
 from sparsedist.linear.hands import Cut, copy_out
 from sparsedist.linear.scaling import columns_to_measure
 
@@ -16,6 +18,14 @@ _SAMPLE_ROWS, _LEAST_BLOCK_SAMPLE = 8192, 256
 _SKETCH_WIDTH = 32
 # Blocks are alike if they explain less than this share of the variance of labels and features.
 _MOST_EXPLAINED = 0.02
+# Blocks this few are never taken for alike: mixing them costs next to nothing.
+_FEW_BLOCKS = 4
+
+
+class Questions(NamedTuple):
+    classify: bool
+    unit: float | None  # of the features, if they are to be scaled
+    copies: bool  # whether to look for them
 
 
 class Survey(NamedTuple):
@@ -29,6 +39,14 @@ class Survey(NamedTuple):
     blocks_alike: bool
     unit: float
     measured: Array  # the columns that need a scale of their own
+    copies: float  # how often each row has been given
+
+    def with_declared(self, declared: Any) -> "Survey":
+        classes = checked_classes(np.asarray(declared))
+        assert self.classes is not None
+        if strangers := set(self.classes.tolist()) - set(classes.tolist()):
+            raise InputError(f"y holds {min(strangers)!r}, which is not among classes")
+        return self._replace(classes=classes)
 
 
 class _Spread(NamedTuple):
@@ -47,13 +65,14 @@ class _Look(NamedTuple):
     sketch: _Spread
     entries_per_row: float
     square_per_row: float
-    measured: Array
+    repeated: Sample | None
 
 
-def survey(rows: Rows, *, classify: bool, unit: float | None) -> Survey:
-    """Look at every block. Give the `unit` of the features if they are to be scaled."""
+def survey(rows: Rows, questions: Questions) -> Survey:
+    classify, unit, _ = questions
     sample_rows = max(_SAMPLE_ROWS // rows.n_blocks, _LEAST_BLOCK_SAMPLE)
-    looks = [look for look in rows.collect(_look, (classify, unit, sample_rows)) if look]
+    looks, measured = rows.sum(_look, (questions, sample_rows, rows.n_rows), combine=_joined)
+    samples = [look.repeated for look in looks if look.repeated]
     shares = np.array([look.weight for look in looks]) / rows.total_weight
     classes, targets = None, [look.target for look in looks]
     if classify:
@@ -69,9 +88,10 @@ def survey(rows: Rows, *, classify: bool, unit: float | None) -> Survey:
         sum(look.weighted_rows for look in looks),
         float(shares @ [look.entries_per_row for look in looks]),
         float(shares @ [look.square_per_row for look in looks]),
-        max(target_explained, sketch_explained) < _MOST_EXPLAINED,
+        rows.n_blocks > _FEW_BLOCKS and max(target_explained, sketch_explained) < _MOST_EXPLAINED,
         unit or 1.0,
-        np.unique(np.concatenate([look.measured for look in looks])),
+        measured,
+        count_copies(samples, rows.n_rows, classify=classify) if samples else 1.0,
     )
 
 
@@ -96,13 +116,15 @@ def checked_classes(labels: Array) -> Array:
     return classes
 
 
-def _look(block: Block, options: tuple[bool, float | None, int]) -> _Look | None:
-    classify, unit, sample_rows = options
+def _look(block: Block, options: tuple[Questions, int, int]) -> tuple[list[_Look], Array]:
+    """The block's look, unless it has no weight, and the columns that it needs measured."""
+    (classify, unit, copies), sample_rows, all_rows = options
+    measured = np.empty(0, np.int32)
     assert block.y is not None
     y, weight, n_rows = block.y, block.weight, len(block.y)
     if (total := n_rows if weight is None else float(weight.sum())) == 0:
-        return None
-    sample = copy_out(block, Cut(0, min(n_rows, sample_rows), 0))
+        return [], measured
+    sample = copy_out(block, Cut(0, min(n_rows, sample_rows), 0).rows(n_rows))
     if classify:
         classes, target_sample = checked_classes(y), np.empty(0)
         if len(classes) == 2 and weight is None:
@@ -118,7 +140,7 @@ def _look(block: Block, options: tuple[bool, float | None, int]) -> _Look | None
     X = sample.X if isinstance(sample.X, Csr) else Csr.of(scipy.sparse.csr_array(sample.X))
     values = X.data.astype(np.float64)
     sketch = Csr(values, X.indices % _SKETCH_WIDTH, X.indptr, _SKETCH_WIDTH).to_scipy().toarray()
-    return _Look(
+    look = _Look(
         total,
         n_rows if weight is None else int(np.count_nonzero(weight)),
         classes,
@@ -127,8 +149,14 @@ def _look(block: Block, options: tuple[bool, float | None, int]) -> _Look | None
         _Spread(sketch.mean(axis=0), sketch.var(axis=0)),
         np.count_nonzero(values) / len(sketch),
         float(values @ values) / len(sketch),
-        np.empty(0, np.int32) if unit is None else columns_to_measure(block, unit),
+        sample_of(block, all_rows) if copies and all_rows > FEWEST_DISTINCT else None,
     )
+    return [look], measured if unit is None else columns_to_measure(block, unit)
+
+
+def _joined(parts: list[tuple[list[_Look], Array]]) -> tuple[list[_Look], Array]:
+    looks, columns = zip(*parts, strict=True)
+    return list(chain(*looks)), np.unique_counts(np.concatenate(columns)).values
 
 
 def _numbers(y: Array, start: int) -> Array:

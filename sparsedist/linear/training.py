@@ -10,8 +10,9 @@ from sparsedist.arrays import Array
 from sparsedist.engine import Outcome, Rows, Step
 from sparsedist.errors import InputError
 from sparsedist.linear.rules import Rule
-from sparsedist.linear.solver import DIVERGED, Passes, Position, Problem
+from sparsedist.linear.solver import DIVERGED, Passes, Position
 from sparsedist.linear.state import State, scaled_weights
+from sparsedist.linear.tasks import Problem
 
 # A model has diverged if it ends this many times worse than one that knows nothing.
 _HOPELESS = 100
@@ -21,7 +22,7 @@ class Training(NamedTuple):
     position: Position
     alpha: float | None  # the winner of a sweep
     path: list[dict[str, float]]
-    curve: Array  # (slots of the first pass, 2): the weight of each, and its summed loss
+    curve: Array  # (half-rounds of the first pass, 2): the weight of each, and its summed loss
     loss: float  # the mean over the last pass
 
 
@@ -38,8 +39,8 @@ def train(
     unit = state.coding.spread**2  # of the losses, which are reported in the user's units
 
     def start() -> Training:
-        tables = np.tile(state.tables, (len(sweep), 1, 1)) if sweep else state.tables
-        return Training(passes.start(tables, state.t), None, [], np.empty(0), math.inf)
+        position = passes.start(state.tables, state.t, len(sweep) or 1)
+        return Training(position, None, [], np.empty(0), math.inf)
 
     def step(before: Training, done: int) -> Step[Training]:
         sweeping = bool(sweep) and done == 0

@@ -3,6 +3,7 @@
 import math
 import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ from zarr.storage import LocalStore
 
 from sparsedist.arrays import Array, Matrix
 from sparsedist.errors import StoreError
+from sparsedist.regroup import StoredRanges
 from sparsedist.storage import places
 from sparsedist.storage.nodes import CHUNK_BYTES, MARK, guarded, open_node, read_rows
 from sparsedist.storage.versions import VersionedStore
@@ -29,6 +31,7 @@ class _ReadLayer(MaterializedLayer):  # type: ignore[misc]
     """Remembers its source, so that nothing derived from it is written over that source."""
 
     url: str | None = None
+    ranges: StoredRanges | None = None
 
 
 def read_zarr(source: Any) -> Matrix:
@@ -90,7 +93,10 @@ def _read_dense(array: Any, url: str | None) -> Matrix:
     rows = min(rows, max(1, _MAX_READ_BYTES // row_bytes))
     bounds = [*range(0, max(1, array.shape[0]), rows), array.shape[0]]
     meta = np.empty((0,) * array.ndim, array.dtype)
-    return _lazy(read_rows, guarded(array), bounds, array.shape, meta, url)
+    source = _shared(guarded(array))
+    return _lazy(
+        partial(Task, None, read_rows, TaskRef(source.key)), source, bounds, array.shape, meta, url
+    )
 
 
 def _read_csr(group: Any, url: str | None) -> Matrix:
@@ -109,42 +115,54 @@ def _read_csr(group: Any, url: str | None) -> Matrix:
     cuts = np.searchsorted(indptr, np.arange(step, indptr[-1], step), "right") - 1
     bounds = [0, *sorted(set(cuts.tolist()) - {0}), n_rows]
     meta = scipy.sparse.csr_array((0, 0), dtype=data.dtype)
-    source = data, indices, n_columns
-    X = _lazy(_read_csr_rows, source, bounds, (n_rows, n_columns), meta, url, indptr)
+    source = _shared((data, indices, n_columns))
+    read = partial(_csr_task, TaskRef(source.key), indptr)
+    X = _lazy(read, source, bounds, (n_rows, n_columns), meta, url)
+    X.dask.layers[X.name].ranges = StoredRanges(read, int(indptr[-1]) / data.chunks[0])
     # Lets the engine balance its blocks without reading the data first.
     X.indptr = indptr
     return X
 
 
-def _read_csr_rows(source: tuple[Any, Any, int], indptr: Array) -> Matrix:
+def _csr_task(source: Any, indptr: Array, start: int, stop: int) -> Any:
+    # These travel through the scheduler each time the rows are read: mostly one byte a row.
+    lengths = np.diff(indptr[start : stop + 1])
+    lengths = lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
+    return Task(None, _read_csr_rows, source, int(indptr[start]), lengths)
+
+
+def _read_csr_rows(source: tuple[Any, Any, int], first: int, lengths: Array) -> Matrix:
     data, indices, n_columns = source
-    first, last = int(indptr[0]), int(indptr[-1])
+    indptr = np.append(0, np.cumsum(lengths, dtype=np.int64))
+    last = first + int(indptr[-1])
     columns = read_rows(indices, first, last)
     # SciPy does not check, and would write out of bounds.
     if len(columns) and not 0 <= columns.min() <= columns.max() < n_columns:
         raise StoreError(f"{places.redact(str(indices.store_path))} has an index out of bounds")
     index_type = np.int32 if max(last - first, n_columns) < 2**31 else np.int64
-    structure = columns.astype(index_type, copy=False), (indptr - first).astype(index_type)
+    structure = columns.astype(index_type, copy=False), indptr.astype(index_type)
     shape = len(indptr) - 1, n_columns
     return scipy.sparse.csr_array((read_rows(data, first, last), *structure), shape=shape)
 
 
+def _shared(source: Any) -> Any:
+    # A fresh name, or a long-lived cluster would serve what the store held before a rewrite.
+    return DataNode(f"source-{uuid.uuid4().hex}", source)
+
+
 def _lazy(
-    read: Callable[..., Matrix],
+    read: Callable[[int, int], Any],
     source: Any,
     bounds: list[int],
     shape: tuple[int, ...],
     meta: Matrix,
     url: str | None,
-    indptr: Array | None = None,
 ) -> Matrix:
-    # A fresh name, or a long-lived cluster would serve what the store held before a rewrite.
-    name = f"read-zarr-{uuid.uuid4().hex}"
-    tasks: dict[Any, Any] = {f"source-{name}": DataNode(f"source-{name}", source)}
+    name, tasks = f"read-zarr-{uuid.uuid4().hex}", {source.key: source}
     for index, (start, stop) in enumerate(pairwise(bounds)):
         key = (name, index, *(0 for _ in shape[1:]))
-        where = (start, stop) if indptr is None else (indptr[start : stop + 1],)
-        tasks[key] = Task(key, read, TaskRef(f"source-{name}"), *where)
+        task = read(start, stop)
+        tasks[key] = Task(key, task.func, *task.args)
     layer = _ReadLayer(tasks)
     layer.url = url
     chunks = (tuple(np.diff(bounds).tolist()), *((size,) for size in shape[1:]))
