@@ -20,10 +20,14 @@ class Form(NamedTuple):
     shared: bool
     pick: Callable[[Array], Array]  # from EM's layout to scikit-learn's, constraining on the way
     spread: Callable[[Array], Array]  # from that layout to one that broadcasts to EM's
-    n_free: Callable[[int, int], int]  # the free parameters, from k and d
+    n_free: Callable[[int, int], int]  # the covariances' free parameters, from k and d
 
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
         return (1 if self.shared else n_components, *[n_features] * (2 if self.dense else 1))
+
+    def n_parameters(self, n_components: int, n_features: int) -> int:
+        """The free parameters of the whole mixture."""
+        return self.n_free(n_components, n_features) + n_components * (n_features + 1) - 1
 
     def expand(self, values: Array, n_components: int, n_features: int) -> Array:
         shape = self.shape(n_components, n_features)

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -14,12 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sparsedist.arrays import Array, Matrix
 from sparsedist.engine import (
-    Accepts,
     Block,
-    FitLoop,
     Outcome,
     Progress,
-    Rows,
     listening,
     map_rows,
     open_rows,
@@ -31,14 +27,13 @@ from sparsedist.mixture import expectation, starts
 from sparsedist.mixture.covariance import FORMS, CovarianceType, Form, each_component, precisions_of
 from sparsedist.mixture.floor import Floor, automatic_floor, fixed_floor
 from sparsedist.mixture.model import Density, Mixture, density_of
+from sparsedist.mixture.search import Sample, Search, bic
 from sparsedist.mixture.solver import Past, Solver, State
 from sparsedist.parameters import Count, Fraction, Natural, NonNegative, Seed, Url, draw_seed
 
 logger = logging.getLogger(__name__)
 
 _MAX_COVARIANCE_ENTRIES = 2**28
-_MIN_SAMPLE_ROWS = 2**14
-_MAX_SAMPLE_ENTRIES = 2**24
 
 
 class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
@@ -68,7 +63,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
     history_ : the mean log-likelihood at each iteration.
     """
 
-    accepts = Accepts(nan=True)
+    accepts = expectation.ACCEPTS
     path_: list[dict[str, float]]
 
     def __init__(
@@ -157,29 +152,21 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on X: lower is better."""
         scores = self.score_samples(X)
-        return self._bic(float(scores.sum(dtype=np.float64)), len(scores), self.n_components_)
+        return bic(float(scores.sum(dtype=np.float64)), len(scores), self._n_parameters)
 
     def aic(self, X: Any) -> float:
         """The Akaike information criterion on X: lower is better."""
         total = float(self.score_samples(X).sum(dtype=np.float64))
-        return 2 * (self._n_parameters(self.n_components_) - total)
+        return 2 * (self._n_parameters - total)
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Random rows from the mixture, and the component of each, in the components' order."""
         check_is_fitted(self)
         if n_samples < 1:
             raise InputError(f"n_samples must be at least 1, not {n_samples}")
-        weights, means, covariances = self._mixture()
         rng = np.random.default_rng(draw_seed(self.random_state))
-        counts = rng.multinomial(n_samples, weights / weights.sum())
-        noise = np.split(rng.normal(size=(n_samples, means.shape[1])), np.cumsum(counts)[:-1])
-        rows = [
-            mean + (z * np.sqrt(spread) if spread.ndim == 1 else z @ np.linalg.cholesky(spread).T)
-            for mean, spread, z in zip(
-                means, each_component(covariances, len(means)), noise, strict=True
-            )
-        ]
-        return np.vstack(rows).astype(self.means_.dtype), np.repeat(np.arange(len(counts)), counts)
+        rows, components = self._mixture().draw(n_samples, rng)
+        return rows.astype(self.means_.dtype), components
 
     def reorder(self, order: Array) -> Self:
         """Renumber the components: the new i-th is the old `order[i]`-th."""
@@ -203,16 +190,15 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
             self._loop(rows, continues=warm) as loop,
             self._verbosity(),
         ):
-            sample = cache(partial(self._sample, rows, loop))
+            sample = Sample(rows, loop, self._form, 1 if warm else max(sizes))
             floor = Floor(*self.floor_) if remember else self._floor(sample)
             solver = Solver(rows, loop, self._form, floor, self.tol, self.max_iter)
             past = Past(self._mixture(), self.total_weight_) if remember else None
             if warm:
                 outcome, self.path_ = solver.run("EM", self._mixture, past), []
             else:
-                starts.refuse_empty_columns(rows)
-                fits = {k: self._best_start(solver, k, sample, groups is not None) for k in sizes}
-                outcome, self.path_ = self._choose_size(solver, fits)
+                search = Search(solver, sample, self.init_params, self.n_init, groups is not None)
+                outcome, self.path_ = self._from_scratch(search, sizes)
             mixture, self.lower_bound_ = outcome.state
             self._store(mixture, floor, rows.dtype)
             self.threshold_: float | None = self._threshold(solver, mixture, past)
@@ -245,50 +231,20 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
             self._given(size)
         return sizes
 
-    def _sample(self, rows: Rows, loop: FitLoop, n_components: int) -> Block:
-        """Enough rows to estimate each component roughly."""
-        wanted = n_components * (16 * rows.n_features if self._form.dense else 64) + 128
-        size = min(max(wanted, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ENTRIES // rows.n_features)
-        return starts.draw_sample(rows, max(size, n_components), loop.rng("sample"))
-
-    def _floor(self, sample: Callable[[int], Block]) -> Floor:
+    def _floor(self, sample: Sample) -> Floor:
         if self.reg_covar == "auto":
-            return automatic_floor(sample(1).X)
+            return automatic_floor(sample.block.X)
         return fixed_floor(self.reg_covar, self.n_features_in_)
 
-    def _best_start(
-        self, solver: Solver, size: int, sample: Callable[[int], Block], grouped: bool
-    ) -> Outcome[State]:
-        n_starts = 1 if grouped or self.means_init is not None else self.n_init
-        outcomes = (
-            solver.run(
-                f"EM with {size} components" + f", start {attempt + 1}" * (n_starts > 1),
-                partial(self._start, solver, size, attempt, sample, grouped),
-            )
-            for attempt in range(n_starts)
-        )
-        return max(outcomes, key=lambda outcome: outcome.state.log_likelihood)
-
-    def _start(
-        self, solver: Solver, size: int, attempt: int, draw: Callable[[int], Block], grouped: bool
-    ) -> Mixture:
-        given, rows, form, floor = self._given(size), solver.rows, solver.form, solver.floor
-        n_given = sum(part is not None for part in given)
-        if grouped:
-            if n_given:
-                raise InputError("give responsibilities or starting parameters, not both")
-            centres = np.tile(starts.column_means(draw(1).X), (size, 1))
-            gather = partial(rows.sum, starts.group_statistics)
-            return starts.from_groups(gather, centres, form, floor)
-        if n_given == len(given):
-            return Mixture(*map(np.asarray, given))
-        sample, rng = draw(size), solver.loop.rng("start", size, attempt)
-        start = starts.from_sample(sample, size, self.init_params, given, form, floor, rng)
-        if n_given or len(sample.X) == rows.n_rows:
-            return start
-        options: dict[str, Any] = {"seconds_per_entry": self._cost(size), "weight": sample.weight}
-        with open_rows(sample.X, self.accepts, **options) as sampled_rows:
-            return solver.rehearse(sampled_rows, start)
+    def _from_scratch(
+        self, search: Search, sizes: list[int]
+    ) -> tuple[Outcome[State], list[dict[str, float]]]:
+        starts.refuse_empty_columns(search.solver.rows)
+        fits = {size: search.best_start(size, self._given(size)) for size in sizes}
+        if np.ndim(self.n_components) == 0:
+            return fits[sizes[0]], []
+        path = search.path(fits)
+        return fits[int(min(path, key=lambda point: point["bic"])["n_components"])], path
 
     def _threshold(self, solver: Solver, mixture: Mixture, past: Past | None) -> float | None:
         if self.contamination is None:
@@ -298,19 +254,6 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
             return quantile
         weights = past.total_weight, solver.rows.total_weight
         return float(np.average([self.threshold_, quantile], weights=weights))
-
-    def _choose_size(
-        self, solver: Solver, fits: dict[int, Outcome[State]]
-    ) -> tuple[Outcome[State], list[dict[str, float]]]:
-        if np.ndim(self.n_components) == 0:
-            return next(iter(fits.values())), []
-        # Weights that add up to less than the rows are shares, and no count of the evidence.
-        path, n_rows = [], max(solver.rows.total_weight, solver.rows.sum(starts.count_weighted))
-        for size, outcome in fits.items():
-            mean = solver.log_likelihood(outcome.state.mixture) / solver.rows.total_weight
-            bic = self._bic(mean * n_rows, n_rows, size)
-            path.append({"n_components": size, "bic": bic, "log_likelihood": mean})
-        return fits[int(min(path, key=lambda point: point["bic"])["n_components"])], path
 
     def _store(self, mixture: Mixture, floor: Floor, dtype: np.dtype[Any]) -> None:
         factors, pick = density_of(mixture, dtype).factors, self._form.pick
@@ -369,11 +312,9 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
     def _cost(self, size: int) -> float:
         return expectation.seconds_per_entry(size, self.n_features_in_, self._form)
 
-    def _n_parameters(self, size: int) -> int:
-        return self._form.n_free(size, self.n_features_in_) + size * (self.n_features_in_ + 1) - 1
-
-    def _bic(self, log_likelihood: float, n_rows: float, size: int) -> float:
-        return self._n_parameters(size) * math.log(n_rows) - 2 * log_likelihood
+    @property
+    def _n_parameters(self) -> int:
+        return FORMS[self.covariance_type_].n_parameters(*self.means_.shape)
 
     def _verbosity(self) -> AbstractContextManager[None]:
         def show(event: Progress) -> None:

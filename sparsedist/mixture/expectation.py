@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsedist.arrays import Array, read_only
-from sparsedist.engine import Block, add
+from sparsedist.engine import Accepts, Block, add
 from sparsedist.kernels.simd import aligned_zeros, lane_count, padded, round_up
 from sparsedist.mixture.covariance import Form, each_component, precisions_of
 from sparsedist.mixture.gap_kernels import expect_with_gaps
@@ -15,6 +15,7 @@ from sparsedist.mixture.kernels import Components, Results, Scratch, expect
 from sparsedist.mixture.model import Density, Statistics
 
 Want = Literal["statistics", "scores", "labels", "responsibilities"]
+ACCEPTS = Accepts(nan=True)
 
 # Too small a share of a row to change a sum in this precision.
 _LOG_CUTOFF = {np.dtype(np.float32): math.log(1e-7), np.dtype(np.float64): math.log(1e-13)}

@@ -11,6 +11,7 @@ from sparsedist.mixture.covariance import (
     Form,
     cholesky,
     diagonals,
+    each_component,
     per_covariance,
     scatter,
     whitening_factors,
@@ -24,6 +25,17 @@ class Mixture(NamedTuple):
     weights: Array  # (k,)
     means: Array  # (k, d)
     covariances: Array  # (k or 1, d, d), or (k, d) variances
+
+    def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Random rows and the component of each, in the components' order."""
+        counts = rng.multinomial(n_rows, self.weights / self.weights.sum())
+        noise = np.split(rng.normal(size=(n_rows, self.means.shape[1])), np.cumsum(counts)[:-1])
+        spreads = each_component(self.covariances, len(counts))
+        rows = [
+            mean + (z * np.sqrt(spread) if spread.ndim == 1 else z @ np.linalg.cholesky(spread).T)
+            for mean, spread, z in zip(self.means, spreads, noise, strict=True)
+        ]
+        return np.vstack(rows), np.repeat(np.arange(len(counts)), counts)
 
 
 class Density(NamedTuple):
