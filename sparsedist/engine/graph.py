@@ -11,7 +11,7 @@ from sparsedist.arrays import like
 from sparsedist.engine.threads import run_task
 from sparsedist.engine.workers import Held, Workers
 
-__all__ = ["Graph", "Held", "Ref", "Workers", "add", "nested"]
+__all__ = ["Graph", "Held", "Ref", "Workers", "add", "deferred", "nested"]
 
 # A value in a graph under construction.
 Ref: TypeAlias = Any
@@ -33,6 +33,12 @@ def add(parts: Sequence[Any]) -> Any:
 def nested(function: Callable[..., Any], *args: Any) -> Ref:
     """A call that runs inside the one task that takes it as an argument, and is then freed."""
     return _task(None, function, args)
+
+
+def deferred(call: Ref) -> Ref:
+    """A `nested` call as a function, which the task that takes it calls when it chooses."""
+    keys = list(call.dependencies)
+    return Task(None, partial(_bound, call, keys), *map(TaskRef, keys))
 
 
 class Graph:
@@ -99,6 +105,10 @@ class Graph:
 def _task(key: Any, function: Callable[..., Any], args: Sequence[Any]) -> Any:
     nodes = [List(*arg) if isinstance(arg, list) and arg else arg for arg in args]
     return Task(key, run_task, function, *nodes)
+
+
+def _bound(call: Ref, keys: list[Any], *values: Any) -> Callable[[], Any]:
+    return partial(call, dict(zip(keys, values, strict=True)))
 
 
 def _in_pairs(combine: Combine, parts: Sequence[Any]) -> Any:

@@ -2,21 +2,38 @@
 
 import ctypes
 import sys
+import threading
+import time
 from contextlib import suppress
+from functools import cache
+from typing import Any
 
 # Dask starts to spill at 0.7 of a worker's limit.
 _SHORT = 0.6
+_WATCH_SECONDS = 0.05
 
 
-def return_memory_if_short() -> None:
-    """Dask spills by the process's size, which counts heap that is free but was never returned."""
+def watch_this_worker() -> None:
+    """Dask judges by the process's size, which counts heap that is free but was never returned."""
     if "distributed" not in sys.modules or sys.platform != "linux":
         return
     from distributed import get_worker
 
     # No worker runs this task, or the C library is not glibc.
     with suppress(ValueError, AttributeError):
-        worker = get_worker()
-        limit = worker.memory_manager.memory_limit
-        if limit and worker.monitor.get_process_memory() > _SHORT * limit:
-            ctypes.CDLL(None).malloc_trim(0)
+        _start_watching(get_worker())
+
+
+@cache
+def _start_watching(worker: Any) -> None:
+    trim, limit = ctypes.CDLL(None).malloc_trim, worker.memory_manager.memory_limit
+
+    def watch() -> None:
+        while worker.status.name != "closed":
+            if worker.monitor.get_process_memory() > _SHORT * limit:
+                trim(0)
+            time.sleep(_WATCH_SECONDS)
+
+    # A thread of its own, because a worker that Dask has paused runs no tasks.
+    if limit:
+        threading.Thread(target=watch, name="sparsedist-memory", daemon=True).start()

@@ -18,7 +18,6 @@ from sparsedist.engine.plan import MAX_BLOCK_BYTES, plan_blocks
 from sparsedist.engine.threads import serial_blas
 from sparsedist.errors import InputError
 from sparsedist.regroup import regroup
-from sparsedist.settings import setting
 from sparsedist.storage.encoding import digest
 
 T = TypeVar("T")
@@ -181,7 +180,7 @@ class Rows:
         return all(isinstance(self._source_tasks.get(key), DataNode) for key in needs)
 
     def _check_and_cache(self) -> tuple[bool, float]:
-        if self.n_bytes <= setting("cache-fraction") * self.workers.memory():
+        if self.n_bytes <= self.workers.cache_room():
             graph = self.graph()
             blocks = [self.block(graph, index) for index in range(self.n_blocks)]
             total = graph.combine([graph.call(_summarise, block, False) for block in blocks])

@@ -11,7 +11,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controll
 from threadpoolctl import ThreadpoolController
 
 from sparsedist.arrays import read_only
-from sparsedist.engine.memory import return_memory_if_short
+from sparsedist.engine.memory import watch_this_worker
 
 inside_task = ContextVar("inside_task", default=False)
 
@@ -44,10 +44,10 @@ def serial_blas() -> Iterator[None]:
 
 def run_task(function: Callable[..., Any], *args: Any) -> Any:
     """Run `function` serially. Its inputs are read-only, as a retry must find them unchanged."""
+    watch_this_worker()
     token = inside_task.set(True)
     try:
         with serial_blas():
             return function(*read_only(args))
     finally:
         inside_task.reset(token)
-        return_memory_if_short()

@@ -19,6 +19,8 @@ from sparsedist.settings import setting
 Held: TypeAlias = Any
 
 _POLL_SECONDS = 2
+# What a process takes before it holds any data.
+_LIBRARY_BYTES = 350 * 10**6
 # The scheduler's work follows the tasks, so a round has no more than it needs for an even load.
 _FEW_TASKS = 64
 _TASKS_A_THREAD = 8
@@ -43,6 +45,11 @@ class Workers:
         self._slots()
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         return sum(worker["memory_limit"] or MEMORY_LIMIT for worker in workers)
+
+    def cache_room(self) -> float:
+        """The bytes that may stay in memory between rounds."""
+        processes = 1 if self.client is None else len(set(self._slots()))
+        return float(setting("cache-fraction") * (self.memory() - processes * _LIBRARY_BYTES))
 
     def threads(self) -> int:
         """How many tasks can run at once."""

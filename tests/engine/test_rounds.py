@@ -1,18 +1,22 @@
 import os
 import re
+import time
 from concurrent.futures import CancelledError
 from typing import NamedTuple
 
 import dask
 import numpy as np
+import psutil
 import pytest
 import scipy.sparse
+from distributed import Client, get_worker
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsedist.arrays import Csr
 from sparsedist.engine import Accepts, as_matrix, map_rows, open_rows
+from sparsedist.engine.cluster import local_cluster
 from sparsedist.engine.graph import Graph, Workers, nested
 from sparsedist.errors import InputError
 from tests.support import awkward_forms, chunked, kill_a_worker, no_compute, on
@@ -211,3 +215,25 @@ def test_many_blocks_take_few_tasks_and_stay_on_their_workers(cluster, cache_fra
             first, second = sorted(cluster.nthreads())
             for block, home in zip(blocks, [first, first, second, second], strict=True):
                 assert home in holders[block.key]
+
+
+def fragment_the_heap(*_):
+    """Leave 300 MB free inside the heap, behind an allocation that stays."""
+    pieces = [bytearray(50_000) for _ in range(6000)]
+    get_worker().kept = pieces[::1000] + pieces[-1:]
+    return psutil.Process().memory_info().rss
+
+
+def test_an_idle_worker_that_is_short_of_memory_returns_its_free_heap():
+    options = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": "750MB"}
+    with (
+        local_cluster(**options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        on(client),
+        rows_of(X, block_rows=300) as rows,
+    ):
+        swollen, deadline = rows.sum(fragment_the_heap), time.monotonic() + 20
+        worker = psutil.Process(*client.run(os.getpid).values())
+        while worker.memory_info().rss > swollen - 200e6 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert worker.memory_info().rss < swollen - 200e6
