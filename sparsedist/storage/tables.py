@@ -21,7 +21,12 @@ def write_parquet(tables: Iterable[pa.Table], url: places.Url) -> int:
     tables = iter(tables)
     first, n_rows = next(tables), 0
     fs, path = places.locate(url)
-    with fs.open(path, "wb") as file, pq.ParquetWriter(file, first.schema) as writer:
+    # Trying a dictionary on measurements takes most of the time, and never pays.
+    repeating = [each.name for each in first.schema if _may_repeat(each.type)]
+    with (
+        fs.open(path, "wb") as file,
+        pq.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer,
+    ):
         for table in chain([first], tables):
             writer.write_table(table)
             n_rows += table.num_rows
@@ -47,6 +52,10 @@ def write_columns(columns: Mapping[str, Matrix], url: places.Url) -> int:
 def to_table(columns: Mapping[str, Matrix]) -> pa.Table:
     """NumPy columns as a table. Each row of a 2-D array becomes a list."""
     return pa.table({name: _to_arrow(np.asarray(values)) for name, values in columns.items()})
+
+
+def _may_repeat(kind: pa.DataType) -> bool:
+    return not (pa.types.is_floating(kind) or pa.types.is_nested(kind))
 
 
 def _to_arrow(values: Matrix) -> pa.Array:

@@ -12,8 +12,9 @@ import scipy.sparse
 from dask.base import get_scheduler
 from dask.task_spec import Task
 
-from sparsedist.arrays import Array, Csr, Matrix
+from sparsedist.arrays import Array, Csr, Matrix, stack_rows
 from sparsedist.errors import InputError
+from sparsedist.parallel import in_threads
 from sparsedist.regroup import regroup
 from sparsedist.storage import places
 from sparsedist.storage.encoding import is_text
@@ -21,8 +22,10 @@ from sparsedist.storage.nodes import chunk_rows, create_array, create_group
 from sparsedist.storage.outputs import staged
 from sparsedist.storage.reading import sources_of
 
-# Results that pass through the driver are computed this many chunks at a time.
-_CHUNKS_IN_FLIGHT = 8
+# Results that pass through the driver: the chunks of one request, and the requests under way.
+_BATCH, _REQUESTS = 2, 3
+# Readers cut sparse rows anywhere and decode the chunks at a cut twice, so these are smaller.
+_SPARSE_CHUNKS_IN_ONE = 4
 
 
 def write_zarr(array: Matrix, url: places.Url) -> None:
@@ -55,8 +58,9 @@ def write_array(array: Matrix, url: places.Url) -> None:
 
 def in_order(parts: Sequence[Any]) -> Iterator[Any]:
     """Compute Dask collections a few at a time, and yield their values in order."""
-    for start in range(0, len(parts), _CHUNKS_IN_FLIGHT):
-        yield from dask.compute(*parts[start : start + _CHUNKS_IN_FLIGHT])
+    batches = (parts[start : start + _BATCH] for start in range(0, len(parts), _BATCH))
+    for values in in_threads(lambda batch: dask.compute(*batch), batches, _REQUESTS):
+        yield from values
 
 
 def write_csr(parts: Iterable[Matrix], url: places.Url, n_columns: int, dtype: Any) -> None:
@@ -70,9 +74,11 @@ def write_csr(parts: Iterable[Matrix], url: places.Url, n_columns: int, dtype: A
 class RowWriter:
     """Append rows to a new array whose length is not known beforehand."""
 
-    def __init__(self, url: places.Url, dtype: Any, row_shape: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, url: places.Url, dtype: Any, row_shape: tuple[int, ...] = (), split: int = 1
+    ) -> None:
         self._url, self._dtype, self._row_shape = url, dtype, row_shape
-        self._chunk_rows = chunk_rows((0, *row_shape), dtype)
+        self._chunk_rows = max(1, chunk_rows((0, *row_shape), dtype) // split)
         self._array: Any = None
         self._pending = [np.empty((0, *row_shape), dtype)]
         self._written = self.n_rows = 0
@@ -89,10 +95,10 @@ class RowWriter:
     def _flush(self, count: int) -> None:
         shape = (self._written + count, *self._row_shape)
         if self._array is None:
-            self._array = create_array(self._url, shape, self._dtype)
+            self._array = create_array(self._url, shape, self._dtype, min(count, self._chunk_rows))
         else:
             self._array.resize(shape)
-        pending = np.concatenate(self._pending)
+        pending = stack_rows([part for part in self._pending if len(part)] or self._pending[:1])
         _write_rows(self._array, self._written, pending[:count])
         self._pending, self._written = [pending[count:]], shape[0]
 
@@ -102,8 +108,8 @@ class CsrWriter:
 
     def __init__(self, url: places.Url, dtype: Any, index_dtype: Any = np.int32) -> None:
         self._url = url
-        self._data = RowWriter(f"{url}/data", dtype)
-        self._indices = RowWriter(f"{url}/indices", index_dtype)
+        self._data = RowWriter(f"{url}/data", dtype, split=_SPARSE_CHUNKS_IN_ONE)
+        self._indices = RowWriter(f"{url}/indices", index_dtype, split=_SPARSE_CHUNKS_IN_ONE)
         self._indptr = RowWriter(f"{url}/indptr", np.int64)
         self._indptr.append(np.zeros(1))
 
