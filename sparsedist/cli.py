@@ -152,6 +152,15 @@ def readmit(store: Store, version: Number) -> None:
 
 
 @app.command()
+def schema() -> None:
+    """Print the JSON Schema of job files, for an editor."""
+    with _importing():
+        from sparsedist.jobs.schema import job_schema
+
+    print(json.dumps(job_schema(), indent=1))
+
+
+@app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("demo")) -> None:
     """Run the flows on a local cluster, on bundled real data."""
     from sparsedist.demo import run_demo
