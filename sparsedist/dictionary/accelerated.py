@@ -5,13 +5,14 @@ levels off, and finally falls to zero, which averages out the noise of the batch
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsedist.arrays import Array
+from sparsedist.arrays import Array, Csr
 from sparsedist.dictionary.learning import Encoder, Plateau, Settings, State
-from sparsedist.dictionary.pool import Lane, Pool
+from sparsedist.dictionary.pool import Hand, Pool, Runs
 from sparsedist.dictionary.statistics import Statistics, Totals, gather, merge
 from sparsedist.dictionary.update import (
     damping_for,
@@ -19,7 +20,7 @@ from sparsedist.dictionary.update import (
     normalised,
     replace_weak_atoms,
 )
-from sparsedist.engine import FitLoop, Outcome, Step, add
+from sparsedist.engine import FitLoop, Outcome, Rows, Step, add
 
 # An iteration is one graph of this many rounds, so a cluster waits for the driver less often.
 ROUNDS = 5
@@ -29,7 +30,9 @@ _ITERATIONS_A_DRAW = 10
 _RELAXATION, _MOMENTUM = 1.8, 0.5
 # A plateau must last for this many signals a round, or for this many iterations.
 _PATIENCE_ROWS, _MOST_PATIENCE = 16384, 8
-_LANE_SECONDS, _MOST_LANES = 0.05, 64
+# A lane is the least work that is worth a task, and far more than adding up its statistics.
+_LANE_SECONDS, _LANE_SECONDS_A_STATISTIC, _MOST_LANES = 0.004, 1.2e-8, 1024
+_WORTH_TWO_LANES_SECONDS = 0.001
 
 
 class _Round(NamedTuple):
@@ -39,10 +42,14 @@ class _Round(NamedTuple):
     replaces: bool
 
 
-def lane_count(settings: Settings, shape: tuple[int, int], row_length: int) -> int:
-    """How many tasks a batch is worth."""
-    seconds = settings.batch_size * row_length * settings.encoder.seconds_per_entry(shape)
-    return int(np.clip(2 * (seconds // (2 * _LANE_SECONDS)), 2, _MOST_LANES))
+def lane_count(settings: Settings, shape: tuple[int, int], rows: Rows) -> int:
+    """How many tasks a batch is worth at most: a power of two."""
+    n_entries = min(settings.batch_size, rows.n_rows) * rows.n_features
+    seconds = n_entries * settings.encoder.seconds_per_entry(shape)
+    n_pieces = shape[0] * shape[1] // rows.n_features
+    least = max(_LANE_SECONDS, _LANE_SECONDS_A_STATISTIC * n_pieces * (n_pieces / 2 + shape[1]))
+    count = int(np.clip(seconds / least, 1 + (seconds > _WORTH_TWO_LANES_SECONDS), _MOST_LANES))
+    return 1 << count.bit_length() - 1
 
 
 def learn_accelerated(
@@ -52,7 +59,7 @@ def learn_accelerated(
     ramp = min(_RAMP_ITERATIONS, settings.max_iter // 2) * cold
     cooling = min(_COOLING_ITERATIONS, settings.max_iter - ramp)
     pool.skip_silence()
-    share = pool.share_for(settings.batch_size)
+    share = settings.batch_size / pool.n_rows
     patience = min(-(-_PATIENCE_ROWS // min(settings.batch_size, pool.n_rows)), _MOST_PATIENCE)
 
     def schedule(number: int, last: int) -> _Round:
@@ -62,20 +69,17 @@ def learn_accelerated(
         return _Round(sparsity, number >= 2, step, replaces)
 
     def iterate(state: State, done: int) -> Step[State]:
-        graph, lanes = pool.rows.graph(), pool.lanes(done // _ITERATIONS_A_DRAW)
+        graph, hands = pool.rows.graph(), pool.hands(done // _ITERATIONS_A_DRAW)
         shared, current = graph.value(settings), graph.value(state._replace(plateau=Plateau()))
         for number in range(done * ROUNDS, (done + 1) * ROUNDS):
             plan = schedule(number, state.last or settings.max_iter)
             study = current, settings.encoder.thinned(plan.sparsity), share, pool.peak
-            parts = [
-                graph.call(_study, lane, *study, pool.seed(name, number, i))
-                for i, lane in enumerate(lanes)
-            ]
+            parts = [graph.call(_study, hand, *study, pool.seed(name, number)) for hand in hands]
             parts = parts if len(parts) <= 8 else [graph.combine(parts, merge)]
             current = graph.call(_advance, current, parts, shared, plan)
         test = current, settings.encoder, pool.holds_out, pool.peak
-        (moved, *results), _ = graph.run([current, *(graph.call(_test, x, *test) for x in lanes)])
-        totals = add(results)
+        (moved, *results), _ = graph.run([current, *(graph.call(_test, x, *test) for x in hands)])
+        totals = add([lane for hand in results for lane in hand])
         state = moved._replace(plateau=state.plateau.after(totals, moved.atoms, settings))
         if state.last is None and done >= ramp and state.plateau.length >= patience:
             state = state._replace(last=min(done + 1 + cooling, settings.max_iter))
@@ -87,20 +91,32 @@ def learn_accelerated(
 
 
 def _study(
-    lane: Lane, state: State, encoder: Encoder, share: float, peak: float, seed: int
+    hand: Hand, state: State, encoder: Encoder, share: float, peak: float, seed: int
 ) -> Statistics:
-    batch = lane.batch(share, seed)
-    return gather(batch, encoder.encode(batch, state.atoms), state.atoms, peak=peak)
+    lanes = _coded(hand.batch(share, seed), encoder, state.atoms)
+    return _merged(lambda at: gather(*lanes[at], state.atoms, peak=peak), 0, len(lanes))
 
 
-def _test(lane: Lane, state: State, encoder: Encoder, holds_out: bool, peak: float) -> Totals:
-    runs = lane.held_out if holds_out else lane.training
-    X = runs.reshape(-1, runs.shape[2])
-    return gather(X, encoder.encode(X, state.atoms), state.atoms, peak=peak).totals
+def _test(hand: Hand, state: State, encoder: Encoder, holds_out: bool, peak: float) -> list[Totals]:
+    lanes = _coded(hand.held_out if holds_out else hand.training, encoder, state.atoms)
+    return [gather(X, codes, state.atoms, peak=peak).totals for X, codes in lanes]
+
+
+def _coded(runs: Runs, encoder: Encoder, atoms: Array) -> list[tuple[Array, Csr]]:
+    X, edges = runs.rows()
+    lanes = (X[start:stop] for start, stop in pairwise(edges))
+    return list(zip(lanes, encoder.encode_apart(X, edges, atoms), strict=True))
+
+
+def _merged(part: Callable[[int], Statistics], start: int, stop: int) -> Statistics:
+    """Sums go by halves, within hands and between them, so any deal gives the same bits."""
+    if (middle := (start + stop) // 2) == start:
+        return part(start)
+    return merge([_merged(part, start, middle), _merged(part, middle, stop)])
 
 
 def _advance(state: State, parts: list[Statistics], settings: Settings, plan: _Round) -> State:
-    statistics, structure = merge(parts), settings.structure
+    statistics, structure = _merged(parts.__getitem__, 0, len(parts)), settings.structure
     energies = statistics.atom_energies(len(state.atoms))
     step = least_squares_step(statistics, len(energies), structure, damping_for(energies))
     velocity = step.astype(np.float64, order="C")

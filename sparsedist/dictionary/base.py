@@ -48,12 +48,11 @@ class DictionaryEstimator(TransformerMixin, Estimator, ABC):  # type: ignore[mis
             if self.method == "accelerated":
                 outcome = learn_accelerated(name, pool, loop, settings, start, self._is_cold(given))
             else:
-                outcome = learn_classic(
-                    name, loop, settings, start, self._sweep(rows, loop, settings)
-                )
+                outcome = learn_classic(name, loop, settings, start, self._sweep(pool, settings))
         self.n_samples_seen_: int = rows.n_rows + (self.n_samples_seen_ if warm else 0)
         self.components_: Array = outcome.state.atoms.astype(rows.dtype, order="C")
-        self.atom_energy_: Array = outcome.state.energies * pool.eligible_share
+        seen = 1 if self.method == "mod" else pool.eligible_share
+        self.atom_energy_: Array = outcome.state.energies * seen
         self._record_outcome(outcome)
         return self
 
@@ -114,8 +113,8 @@ class DictionaryEstimator(TransformerMixin, Estimator, ABC):  # type: ignore[mis
     def _study(self, rows: Rows) -> Callable[[Array], Statistics]:
         """The round that codes every row with some atoms, and sums the statistics."""
 
-    def _sweep(self, rows: Rows, loop: FitLoop, settings: Settings) -> Sweep:
-        return optimal_directions(self._study(rows), settings)
+    def _sweep(self, pool: Pool, settings: Settings) -> Sweep:
+        return optimal_directions(self._study(pool.rows), settings)
 
     def _n_atoms(self, row_length: int) -> int:
         given = np.shape(self.dict_init)
@@ -148,8 +147,8 @@ class DictionaryEstimator(TransformerMixin, Estimator, ABC):  # type: ignore[mis
         return open_rows(X, Accepts(), seconds_per_entry=cost, block_rows=self._block_rows(X, cost))
 
     def _pool(self, rows: Rows, loop: FitLoop, settings: Settings) -> Pool:
-        n_lanes = lane_count(settings, self._shape(), rows.n_features)
-        return Pool(rows, loop, self.batch_size, n_lanes, self._run(rows))
+        n_lanes, judges = lane_count(settings, self._shape(), rows), self.method == "accelerated"
+        return Pool(rows, loop, self.batch_size, n_lanes, self._run(rows), may_hold_out=judges)
 
     def _start(
         self, given: Array | None, pool: Pool, loop: FitLoop, settings: Settings

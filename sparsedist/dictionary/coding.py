@@ -1,6 +1,8 @@
 """`sparse_encode`: each signal as a weighted sum of a few atoms."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,7 +22,9 @@ from sparsedist.parameters import Count, NonNegative, check_parameters
 Coder: TypeAlias = Literal["mp", "omp", "ormp", "partial_search", "focuss", "basis_pursuit"]
 
 # Coders that rank every atom for every signal work on this many weights at a time.
-_RANKED_ENTRIES = 2**22
+_RANKED_ENTRIES = 2**20
+# Basis pursuit stops once it has this many atoms for each that it may keep, and at least so many.
+_CANDIDATES_AN_ATOM, _FEWEST_CANDIDATES = 3, 12
 
 
 class Coding(NamedTuple):
@@ -50,7 +54,7 @@ class Coding(NamedTuple):
     def encode(self, X: Array, atoms: Array, budgets: Array | None = None) -> Csr:
         """The codes of the rows of X. `budgets` replaces `max_atoms` with a limit for each row."""
         if self.coder == "basis_pursuit" and budgets is None and self.max_atoms >= min(atoms.shape):
-            return self._least_l1(X, atoms)
+            return self._least_l1(X, atoms, min(atoms.shape))
         budgets = np.full(len(X), self.max_atoms) if budgets is None else budgets
         if self.coder in ("focuss", "basis_pursuit"):
             step = max(1, _RANKED_ENTRIES // len(atoms))
@@ -65,6 +69,10 @@ class Coding(NamedTuple):
         else:
             orthogonal_pursuit(problem, tile, codes, by_gain=self.coder == "ormp")
         return codes.to_csr(len(atoms))
+
+    def encode_apart(self, X: Array, edges: Sequence[int], atoms: Array) -> list[Csr]:
+        codes = self.encode(X, atoms)
+        return [codes.rows(start, stop) for start, stop in pairwise(edges)]
 
     def thinned(self, share: float) -> "Coding":
         """The same coder with about this share of its atoms."""
@@ -83,11 +91,11 @@ class Coding(NamedTuple):
         n_atoms, length = shape
         steps = min(self.max_atoms, 16) if self.max_error else self.max_atoms
         greedy = 2e-7 + 1.5e-11 * n_atoms * (length + steps * (steps + 10))
-        effort = {"partial_search": self.n_branches, "basis_pursuit": 20, "focuss": 20 * length}
+        effort = {"partial_search": self.n_branches, "basis_pursuit": 20, "focuss": 4 * length}
         return greedy * effort.get(self.coder, 1) / length
 
-    def _least_l1(self, X: Array, atoms: Array) -> Csr:
-        problem, tile, codes = pose(X.astype(np.float64), atoms, min(atoms.shape), self.max_error)
+    def _least_l1(self, X: Array, atoms: Array, budgets: Array | int) -> Csr:
+        problem, tile, codes = pose(X.astype(np.float64), atoms, budgets, self.max_error)
         basis_pursuit(problem, tile, codes)
         exact = codes.to_csr(len(atoms))
         return exact._replace(data=exact.data.astype(X.dtype, copy=False))
@@ -97,7 +105,8 @@ class Coding(NamedTuple):
         if self.coder == "focuss":
             weights = focuss(X, atoms)
         else:
-            weights = self._least_l1(X, atoms).to_scipy().toarray()
+            most = np.maximum(_CANDIDATES_AN_ATOM * budgets, _FEWEST_CANDIDATES)
+            weights = self._least_l1(X, atoms, most.clip(max=min(atoms.shape))).to_scipy().toarray()
             weights = weights * np.linalg.norm(atoms, axis=1)
         problem, tile, codes = pose(X, atoms, budgets, self.max_error)
         fit_in_order(problem, tile, codes, np.argsort(-np.abs(weights), axis=1))

@@ -125,11 +125,10 @@ class DictionaryLearning(ClassNamePrefixFeaturesOutMixin, DictionaryEstimator): 
     def _study(self, rows: Rows) -> Callable[[Array], Statistics]:
         return lambda atoms: rows.sum(_block_statistics, (self._encoder(), atoms), combine=merge)
 
-    def _sweep(self, rows: Rows, loop: FitLoop, settings: Settings) -> Sweep:
+    def _sweep(self, pool: Pool, settings: Settings) -> Sweep:
         if self.method == "mod":
-            return super()._sweep(rows, loop, settings)
-        sample = rows.sample(_KSVD_BATCHES * self.batch_size, loop.rng("K-SVD"))
-        return k_svd(sample.X, self._encoder())
+            return super()._sweep(pool, settings)
+        return k_svd(pool.sample(_KSVD_BATCHES * self.batch_size), self._encoder())
 
 
 def _block_statistics(block: Block, model: tuple[Encoder, Array]) -> Statistics:

@@ -1,5 +1,6 @@
 """What the learning methods share: their settings, their state, and when to stop."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,6 +14,9 @@ class Encoder(Protocol):
     """Codes rows that stand alone (`Coding`), or that follow one another (`SegmentCoding`)."""
 
     def encode(self, X: Array, atoms: Array) -> Csr: ...
+
+    def encode_apart(self, X: Array, edges: Sequence[int], atoms: Array) -> list[Csr]:
+        """The codes that the rows between each two `edges` would get by themselves."""
 
     def thinned(self, share: float) -> Self: ...
 

@@ -7,6 +7,8 @@ half a segment, which mends the seams and lets atoms move across them. These fiv
 nothing far, so with a margin a stretch of the signal gets the very codes it has within the whole.
 """
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,6 +86,9 @@ class SegmentCoding(NamedTuple):
                 starts, whole, both[np.arange(len(starts)) + len(starts) * is_better], targets
             )
         return draft.codes()
+
+    def encode_apart(self, X: Array, edges: Sequence[int], atoms: Array) -> list[Csr]:
+        return [self.encode(X[start:stop], atoms) for start, stop in pairwise(edges)]
 
     def _coding(self, n_rows: int, shape: tuple[int, ...]) -> Coding:
         return Coding(self.coder, max(1, min(int(self.atoms_per_row * n_rows), *shape)))

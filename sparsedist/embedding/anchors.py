@@ -8,7 +8,7 @@ from sparsedist.arrays import Array, Csr
 from sparsedist.embedding.districts import Districts, Queries
 from sparsedist.embedding.lists import Wanted, ids_of, make_keys, merge_all
 from sparsedist.embedding.parts import make_part
-from sparsedist.embedding.points import Points, Source, select
+from sparsedist.embedding.points import Points, Source, select, stable_order
 from sparsedist.embedding.residuals import Residuals
 from sparsedist.embedding.search import Search, search_everywhere
 from sparsedist.embedding.weights import residual_scatter
@@ -29,8 +29,8 @@ def sum_anchor_residuals(
         anchors = _by_class(source.take(np.sort(batches[done])))
         lists = source.sum(_search_block, (anchors, wanted), partial(merge_all, wanted=wanted))
         ids, neighbors = np.unique(ids_of(lists.indices), return_inverse=True)
-        X = np.concatenate([anchors.X, source.take(ids).X])
-        scatter = residual_scatter(X, len(anchors.X) + neighbors, lists.indptr, basis)
+        edges = len(anchors.X) + neighbors, lists.indptr
+        scatter = residual_scatter(anchors.X, source.take(ids).X, 0, *edges, basis)
         total = add([so_far, Residuals(scatter, int(np.count_nonzero(np.diff(lists.indptr))))])
         return Step(total, {"done": (done + 1) / len(batches)}, done + 1 == len(batches))
 
@@ -38,7 +38,7 @@ def sum_anchor_residuals(
 
 
 def _by_class(points: Points) -> Points:
-    return select(points, np.argsort(points.classes, kind="stable"))
+    return select(points, stable_order(points.classes))
 
 
 def _search_block(points: Points, model: tuple[Points, Wanted]) -> Csr:

@@ -8,21 +8,21 @@ from scipy.spatial.distance import cdist
 from sparsedist.arrays import Array, read_only
 from sparsedist.embedding.centres import even_centres
 from sparsedist.embedding.districts import ROUNDING
-from sparsedist.kernels.distances import squared_distances
-from sparsedist.kernels.jit import kernel
+from sparsedist.embedding.points import stable_order
+from sparsedist.kernels.jit import inline, kernel
 from sparsedist.kernels.kmeans import nearest_centre
-from sparsedist.kernels.products import as_panels
 from sparsedist.kernels.simd import (
     bits,
     lane_count,
-    load_wide,
+    lanes,
+    load,
     lowest_bit,
     maximum,
     padded,
+    prefetch,
     smallest,
     sqrt,
     store,
-    wide_lanes,
 )
 
 # In few dimensions neighbours seldom lie over a border, so small cells pay.
@@ -48,8 +48,7 @@ def divide(X: Array, start: int, rng: np.random.Generator) -> tuple[Cells, Array
     else:
         centres = X.mean(axis=0, keepdims=True, dtype=np.float64).astype(X.dtype)
     labels, squared = nearest_centre(X, centres)
-    # NumPy sorts short integers by radix.
-    order = np.argsort(labels.astype(np.min_scalar_type(len(centres))), kind="stable")
+    order = stable_order(labels)
     sizes = np.bincount(labels, minlength=len(centres))
     centres, starts = centres[sizes > 0], np.cumsum([0, *sizes[sizes > 0]])
     radii = np.sqrt(np.maximum.reduceat(squared[order], starts[:-1])) * (1 + ROUNDING)
@@ -66,20 +65,28 @@ def cell_gaps(cells: Cells, X: Array, rows: Array, district_gaps: Array, *, exac
     planes and the cell's ball. Otherwise it is the sum of the gaps to the planes, which is no
     bound but tells better where neighbours are.
     """
-    width = lane_count(X.dtype, wide=True)
+    width = lane_count(X.dtype)
     gaps = np.empty((len(cells.centres), len(rows)), X.dtype)
     # Unused lanes are infinitely far away.
     far = padded(np.zeros(len(gaps)), (width,), X.dtype, np.inf)
     radii = padded(cells.radii, (width,), X.dtype)
     closeness = padded(cells.closeness, (1, width), X.dtype)
-    inputs = as_panels(cells.centres, X.dtype), far, radii, closeness, X, rows, district_gaps
-    _gaps(*read_only(inputs), exact, np.empty_like(far), gaps)
+    inputs = (
+        padded(cells.centres.T, (1, width), X.dtype),
+        far,
+        radii,
+        closeness,
+        X,
+        rows,
+        district_gaps,
+    )
+    _gaps(*read_only(inputs), exact, np.empty((4, len(far)), X.dtype), gaps)
     return gaps
 
 
 @kernel
 def _gaps(
-    panels: Array,
+    centres: Array,
     far: Array,
     radii: Array,
     closeness: Array,
@@ -90,23 +97,46 @@ def _gaps(
     scratch: Array,
     gaps: Array,
 ) -> None:
-    width = wide_lanes(X)
     for i in range(len(rows)):
+        if i % 4 == 0:
+            _measure_four(centres, far, X, rows[i : i + 4], scratch)
+        for j in range(0, X.shape[1] if i + 8 < len(rows) else 0, lanes(X)):
+            prefetch(X, (rows[i + 8], j))
         least, nearest = np.inf, 0
-        for p in range(len(panels)):
-            squared = squared_distances(panels[p], X, rows[i]) + load_wide(far, p * width)
-            store(scratch, p * width, squared)
+        for at in range(0, len(far), lanes(X)):
+            squared = load(scratch, (i % 4, at))
             if smallest(squared) < least:
                 least = smallest(squared)
-                nearest = p * width + lowest_bit(bits(squared == least))
-        for at in range(0, len(far), width):
-            squared = load_wide(scratch, at)
+                nearest = at + lowest_bit(bits(squared == least))
+        for at in range(0, len(far), lanes(X)):
+            squared = load(scratch, (i % 4, at))
             excess = maximum(squared * (1 - ROUNDING) - least, 0)
-            gap = excess * load_wide(closeness, (nearest, at))
+            gap = excess * load(closeness, (nearest, at))
             if exact:
-                gap = maximum(maximum(gap, sqrt(squared) - load_wide(radii, at)), district_gaps[i])
+                gap = maximum(maximum(gap, sqrt(squared) - load(radii, at)), district_gaps[i])
             else:
                 gap += district_gaps[i]
-            store(scratch, at, gap)
-        for cell in range(len(gaps)):
-            gaps[cell, i] = scratch[cell]
+            store(scratch, (i % 4, at), gap)
+        if i % 4 == 3 or i == len(rows) - 1:
+            for cell in range(len(gaps)):
+                for back in range(i % 4 + 1):
+                    gaps[cell, i - i % 4 + back] = scratch[back, cell]
+
+
+@inline
+def _measure_four(centres: Array, far: Array, X: Array, rows: Array, out: Array) -> None:
+    """The squared distances from up to four rows to the columns of `centres`, plus `far`."""
+    last = len(rows) - 1
+    a, b, c, d = X[rows[0]], X[rows[min(1, last)]], X[rows[min(2, last)]], X[rows[last]]
+    for at in range(0, len(far), lanes(X)):
+        first = second = third = fourth = load(far, at)
+        for j in range(len(centres)):
+            column = load(centres, (j, at))
+            first += (column - a[j]) * (column - a[j])
+            second += (column - b[j]) * (column - b[j])
+            third += (column - c[j]) * (column - c[j])
+            fourth += (column - d[j]) * (column - d[j])
+        store(out, (0, at), first)
+        store(out, (1, at), second)
+        store(out, (2, at), third)
+        store(out, (3, at), fourth)

@@ -7,13 +7,15 @@ import numpy as np
 
 from sparsedist.arrays import Array
 from sparsedist.embedding.centres import even_centres
-from sparsedist.embedding.points import Points, Source, runs, select, stack
+from sparsedist.embedding.points import Points, Source, runs, select, stable_order, stack
 from sparsedist.kernels.kmeans import nearest_centre
 
 _ROOTS_A_DISTRICT = 28
 # A district should fit in a part several times over.
-_DISTRICT_BYTES = 20 * 2**20
-_SAMPLES_A_DISTRICT = 64
+_DISTRICT_BYTES = 16 * 2**20
+_FEWEST_ROWS = 4096
+# The driver holds the sample, so that of a large data set is thinner.
+_SAMPLES_A_DISTRICT, _SAMPLE_BYTES = (8, 64), 32 * 2**20
 _CHUNK_ROWS = 2048
 # Rounding may put a point this far, relative to the centres' separation, over a border.
 ROUNDING = 1e-5
@@ -41,21 +43,25 @@ class Visits(NamedTuple):
     rows: Array
     gaps: Array
 
+    def sorted(self) -> "Visits":
+        return select(self, stable_order(self.districts))
+
 
 def plan_districts(source: Source, rng: np.random.Generator) -> Districts:
     """Districts of a few times √n points, so that both levels of the index grow as √n."""
-    fitting = _DISTRICT_BYTES * source.rows.n_rows / source.rows.n_bytes
-    size = min(_ROOTS_A_DISTRICT * math.sqrt(source.n_points), fitting)
-    count = math.ceil(source.n_points / max(4096, size))
+    row_bytes = source.rows.n_bytes / source.rows.n_rows
+    size = max(_FEWEST_ROWS, _ROOTS_A_DISTRICT * math.sqrt(source.n_points))
+    count = math.ceil(source.n_points / min(size, _DISTRICT_BYTES / row_bytes))
+    each = int(np.clip(_SAMPLE_BYTES / row_bytes / count, *_SAMPLES_A_DISTRICT))
     centres = [np.zeros((1, source.rows.n_features), source.rows.dtype)] * source.n_classes
     if count > 1:
-        sample = source.sample(count * _SAMPLES_A_DISTRICT, rng)
-        sample = select(sample, np.argsort(sample.classes, kind="stable"))
+        sample = source.sample(count * each, rng)
+        sample = select(sample, stable_order(sample.classes))
         for label, members in runs(sample.classes):
             X = sample.X[members]
-            if len(X) >= 2 * _SAMPLES_A_DISTRICT:
-                centres[label] = _by_location(even_centres(X, len(X) // _SAMPLES_A_DISTRICT, rng))
-    classes = np.repeat(np.arange(source.n_classes), [len(each) for each in centres])
+            if len(X) >= 2 * each:
+                centres[label] = _by_location(even_centres(X, len(X) // each, rng))
+    classes = np.repeat(np.arange(source.n_classes), list(map(len, centres)))
     return Districts(np.concatenate(centres), classes)
 
 
@@ -99,8 +105,7 @@ def route(
             near = np.flatnonzero(gaps < reaches[rows])
             peer, row = np.divmod(near, gaps.shape[1])
             visits.append(Visits(peers[peer], rows.start + row, gaps.take(near).clip(min=0)))
-    every = stack(visits)
-    return select(every, np.argsort(every.districts, kind="stable"))
+    return stack(visits).sorted()
 
 
 def within_reach(queries: Queries, reaches: Array, holds: Array, districts: Districts) -> Array:

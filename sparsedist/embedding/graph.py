@@ -27,8 +27,7 @@ from sparsedist.embedding.points import Metric, Source, Space
 from sparsedist.embedding.recall import count_hits
 from sparsedist.embedding.tour import next_wave, tour
 from sparsedist.embedding.tree import search_tree, suits_a_tree
-from sparsedist.engine import Accepts, Graph, Workers, as_matrix, is_lazy, open_rows
-from sparsedist.engine.graph import Held
+from sparsedist.engine import Accepts, Graph, Held, Workers, as_matrix, is_lazy, open_rows
 from sparsedist.errors import InputError
 from sparsedist.parameters import Count, Fraction, Positive, Seed, check_parameters, draw_seed
 
@@ -111,14 +110,13 @@ def find_neighbors(
     ) as rows:
         source = Source.of(rows, metric)
         wanted = check_wanted(source, n_neighbors, radius, rng)
-        if wanted.k is not None and suits_a_tree(rows, block_rows):
-            recall, held = 1.0, search_tree(source, wanted.k)
+        if wanted.k is not None and suits_a_tree(rows, wanted.k, block_rows):
+            recall, held = 1.0, [search_tree(source, wanted.k)]
+            bounds: Sequence[int] = (0, rows.n_rows)
         else:
             plan = plan_search(source, wanted, method, target_recall, block_rows, rng)
-            recall, held = _search_parts(source, plan)
-    return NeighborGraph(
-        recall, n_neighbors, rows.dtype, rows.bounds, held, rows.workers, is_lazy(X)
-    )
+            (recall, held), bounds = _search_parts(source, plan), rows.bounds
+    return NeighborGraph(recall, n_neighbors, rows.dtype, bounds, held, rows.workers, is_lazy(X))
 
 
 def _search_parts(source: Source, plan: Plan) -> tuple[float, list[Held]]:
@@ -137,8 +135,7 @@ def _tour_all(plan: Plan, space: Space) -> tuple[int, list[Held]]:
     layout, hits = plan.layout, 0
     by_id: list[Held] = []
     while homes := next_wave(layout, len(by_id)):
-        graph = Graph(layout.workers)
-        toured = tour(graph, layout, homes, plan.search)
+        toured, graph = tour(layout, homes, plan.search), Graph(layout.workers)
         pairs = [(layout.parts[home], toured[home]) for home in homes]
         counts, held = graph.run(
             [graph.call(count_hits, *pair, plan.audit) for pair in pairs if plan.audit],

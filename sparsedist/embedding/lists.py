@@ -4,7 +4,7 @@ A key holds a point's id above its position among the sorted points. So ties go 
 and a neighbour's coordinates can be found without a look-up table.
 """
 
-from functools import reduce
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,32 +49,36 @@ def from_table(squared: Array, keys: Array) -> Csr:
     return Csr(squared.reshape(-1)[used], keys.reshape(-1)[used], indptr, 0)
 
 
-def bounds_of(lists: Csr, wanted: Wanted) -> Array:
-    """For each row, the squared distance beyond which no point can join its list."""
-    bounds = np.full(lists.shape[0], wanted.ball, lists.dtype)
+def bounds_of(lists: Csr, wanted: Wanted, rows: Array | slice = slice(None)) -> Array:
+    """For each of the `rows`, the squared distance beyond which no point can join its list."""
+    starts, stops = lists.indptr[:-1][rows], lists.indptr[1:][rows]
+    bounds = np.full(len(starts), wanted.ball, lists.dtype)
     if wanted.k is not None:
-        full = np.diff(lists.indptr) == wanted.k
-        bounds[full] = lists.data[lists.indptr[1:][full] - 1]
+        full = stops - starts == wanted.k
+        bounds[full] = lists.data[stops[full] - 1]
     return bounds
 
 
-def merge(lists: Csr, others: Csr, rows: Array, wanted: Wanted) -> Csr:
-    """Add `others`, which has a list for each of the ascending `rows` and no key of `lists`."""
-    if not len(others.data):
+def merge(lists: Csr, additions: Sequence[tuple[Array, Csr]], wanted: Wanted) -> Csr:
+    """Add to `lists` each pair of distinct rows and their further lists. No key may come twice."""
+    if not any(len(others.data) for _, others in additions):
         return lists
     counts = np.diff(lists.indptr)
-    counts[rows] += np.diff(others.indptr)
+    for rows, others in additions:
+        counts[rows] += np.diff(others.indptr)
     indptr = np.zeros_like(lists.indptr)
     np.cumsum(counts.clip(max=wanted.k or MAX_ROWS), out=indptr[1:])
     merged = Csr(np.empty(indptr[-1], lists.dtype), np.empty(indptr[-1], np.int64), indptr, 0)
-    _merge(*read_only((lists, others, rows)), merged)
+    filled = np.zeros(len(counts), np.int64)
+    for addition in (np.arange(len(counts)), lists), *additions:
+        _insert(*read_only(addition), filled, merged)
     return merged
 
 
 def merge_all(parts: list[Csr], wanted: Wanted) -> Csr:
     """Merge sets of lists for the same rows."""
     rows = np.arange(parts[0].shape[0])
-    return reduce(lambda lists, others: merge(lists, others, rows, wanted), parts)
+    return merge(parts[0], [(rows, others) for others in parts[1:]], wanted)
 
 
 @kernel
@@ -89,19 +93,20 @@ def _close_gaps(squared: Array, keys: Array, width: int, indptr: Array) -> None:
 
 
 @kernel
-def _merge(ours: Csr, theirs: Csr, rows: Array, out: Csr) -> None:
-    visited = 0
-    for row in range(len(out.indptr) - 1):
-        a, a_stop, b, b_stop = ours.indptr[row], ours.indptr[row + 1], 0, 0
-        if visited < len(rows) and rows[visited] == row:
-            b, b_stop = theirs.indptr[visited], theirs.indptr[visited + 1]
-            visited += 1
-        for at in range(out.indptr[row], out.indptr[row + 1]):
-            if b == b_stop or (
-                a < a_stop and (ours.data[a], ours.indices[a]) < (theirs.data[b], theirs.indices[b])
-            ):
-                out.data[at], out.indices[at] = ours.data[a], ours.indices[a]
-                a += 1
+def _insert(rows: Array, new: Csr, filled: Array, out: Csr) -> None:
+    """Merge from the back into the `filled` first places of each list; what overflows is lost."""
+    for i in range(len(rows)):
+        first, stop = out.indptr[rows[i]], out.indptr[rows[i] + 1]
+        a, b = first + filled[rows[i]] - 1, new.indptr[i + 1] - 1
+        at = a + new.indptr[i + 1] - new.indptr[i]
+        filled[rows[i]] = min(at + 1, stop) - first
+        while b >= new.indptr[i]:
+            squared, key = new.data[b], new.indices[b]
+            if a >= first and (squared, key) < (out.data[a], out.indices[a]):
+                squared, key = out.data[a], out.indices[a]
+                a -= 1
             else:
-                out.data[at], out.indices[at] = theirs.data[b], theirs.indices[b]
-                b += 1
+                b -= 1
+            if at < stop:
+                out.data[at], out.indices[at] = squared, key
+            at -= 1

@@ -1,56 +1,94 @@
-"""Vectors of 32-bit words that each hold two 16-bit integers.
+"""Vectors of 32-bit words that each hold two 16-bit integers, or four of 8 bits.
 
-A CPU multiplies twice as many of these a cycle as it does float32.
+A CPU multiplies twice as many of the first a cycle as it does float32, and some four times as many
+of the second.
 """
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 
 from sparsedist.kernels.simd import intrinsic
-from sparsedist.kernels.vector_type import VectorType, broadcast, call_llvm, llvm_suffix
+from sparsedist.kernels.vector_type import VectorType, broadcast, call_llvm, lanewise, llvm_suffix
 
-_INT16, _INT32 = ir.IntType(16), ir.IntType(32)
+MULTIPLIES_BYTES = "+avx512vnni" in (
+    get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+_INT32 = ir.IntType(32)
 
 
 @intrinsic
-def pack(_: Any, low: Any, high: Any) -> Any:
-    """Round two float vectors, whose values must fit 16 bits, into the halves of words."""
-    words = ir.VectorType(_INT32, low.lanes)
+def pack(_: Any, floats: Any) -> Any:
+    """Round a tuple of two or four float vectors, whose values must fit, into one of words."""
+    lanes, width = floats.dtype.lanes, 32 // len(floats)
+    words = ir.VectorType(_INT32, lanes)
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        rint = f"llvm.rint.{llvm_suffix(low)}"
-        a, b = (builder.fptosi(call_llvm(builder, rint, x.type, [x]), words) for x in args)
-        return builder.or_(
-            builder.and_(a, words([0xFFFF] * low.lanes)), builder.shl(b, words([16] * low.lanes))
-        )
+        packed, rint = words(None), f"llvm.rint.{llvm_suffix(floats.dtype)}"
+        for at in range(len(floats)):
+            x = builder.extract_value(args[0], at)
+            whole = builder.fptosi(call_llvm(builder, rint, x.type, [x]), words)
+            low = builder.and_(whole, words([2**width - 1] * lanes))
+            packed = builder.or_(packed, builder.shl(low, words([at * width] * lanes)))
+        return packed
 
-    return VectorType(types.int32, low.lanes)(low, high), generate
+    return VectorType(types.int32, lanes)(floats), generate
 
 
-@intrinsic
-def pair_products(_: Any, words: Any, word: Any) -> Any:
-    """low × low + high × high, of each of `words` with one `word`."""
-    count = 2 * words.lanes
+# (words, mask): the words with the mask's bits inverted.
+flip = lanewise(lambda builder, words, mask, _: builder.xor(words, mask))
 
-    # LLVM knows this pattern, and makes it one instruction on x86.
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = args[0], broadcast(context, builder, args[1], signature.args[1], words)
-        a, b = (
-            builder.sext(
-                builder.bitcast(each, ir.VectorType(_INT16, count)), ir.VectorType(_INT32, count)
-            )
-            for each in operands
-        )
-        products = builder.mul(a, b)
-        low, high = (
-            builder.shuffle_vector(products, products, args[0].type(list(range(half, count, 2))))
-            for half in (0, 1)
-        )
-        return builder.add(low, high)
 
-    return words(words, word), generate
+def _multiply_and_add(builder: Any, sums: Any, words: Any, others: Any, width: int) -> Any:
+    """LLVM knows this pattern for halves, and makes it one instruction on x86."""
+    each = 32 // width
+    narrow, wide = (ir.VectorType(ir.IntType(n), each * sums.type.count) for n in (width, 32))
+    extend = builder.sext if width == 16 else builder.zext
+    products = builder.mul(
+        builder.sext(builder.bitcast(words, narrow), wide),
+        extend(builder.bitcast(others, narrow), wide),
+    )
+    places = (sums.type(list(range(first, wide.count, each))) for first in range(each))
+    terms = [builder.shuffle_vector(products, products, place) for place in places]
+    return builder.add(sums, reduce(builder.add, terms))
+
+
+def _multiply_and_add_bytes(builder: Any, sums: Any, words: Any, others: Any) -> Any:
+    """The same for bytes, a register at a time."""
+
+    def lanes(one: Any, other: Any, start: int, count: int) -> Any:
+        mask = ir.VectorType(_INT32, count)(list(range(start, start + count)))
+        return builder.shuffle_vector(one, other, mask)
+
+    if sums.type.count == 16:
+        return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, [sums, others, words])
+    half = sums.type.count // 2
+    low, high = (
+        _multiply_and_add_bytes(builder, *(lanes(x, x, at, half) for x in (sums, words, others)))
+        for at in (0, half)
+    )
+    return lanes(low, high, 0, 2 * half)
+
+
+def _adder(width: int) -> Any:
+    def define(_: Any, sums: Any, words: Any, word: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            others = broadcast(context, builder, args[2], signature.args[2], words)
+            if width == 8 and MULTIPLIES_BYTES:
+                return _multiply_and_add_bytes(builder, args[0], args[1], others)
+            return _multiply_and_add(builder, args[0], args[1], others, width)
+
+        return sums(sums, words, word), generate
+
+    return intrinsic(define)
+
+
+# (sums, words, word): add the dot product of each of `words` with one `word`, whose bytes count as
+# unsigned.
+add_half_products, add_byte_products = _adder(16), _adder(8)
 
 
 @intrinsic

@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sparsedist.arrays import Array
 from sparsedist.embedding.cells import Cells, divide
 from sparsedist.embedding.districts import Districts, Queries, locate, plan_districts
-from sparsedist.embedding.lists import make_keys
-from sparsedist.embedding.points import Points, Source, runs, select, stack
-from sparsedist.engine import Graph, Workers
-from sparsedist.engine.graph import Held
+from sparsedist.embedding.lists import Wanted, make_keys, positions_of
+from sparsedist.embedding.points import Points, Source, runs, stack
+from sparsedist.embedding.shuffle import shuffle
+from sparsedist.engine import Graph, Held, Ref, Workers
 
-_PART_BYTES = 64 * 2**20
+K = TypeVar("K")
+
+_PART_BYTES = 48 * 2**20
+# The points from other parts that one task holds beside its own.
+GUEST_BYTES = 16 * 2**20
+# Parts up to this share of the workers' memory stay in it, with as much again for their guests.
+_RESIDENT_SHARE = 0.2
 # Every pair of parts costs a few tasks, so beyond this many the parts grow instead.
 MOST_PARTS = 256
 _PARTS_A_THREAD = 6
+_USUAL_BALL = 32
 
 
 class Part(NamedTuple):
@@ -25,6 +32,12 @@ class Part(NamedTuple):
 
     points: Queries
     cells: dict[int, Cells]  # by district
+
+    def rows_at(self, positions: Array) -> tuple[Array, Array]:
+        """The part's rows at those `positions` that it holds, and which positions these are."""
+        rows = positions - positions_of(self.points.keys[0])
+        inside = np.flatnonzero((rows >= 0) & (rows < len(self.points.keys)))
+        return rows[inside], inside
 
 
 class Atlas(NamedTuple):
@@ -44,26 +57,50 @@ class Layout(NamedTuple):
     atlas: Atlas
     parts: Sequence[Held]
     bounds: Array  # part i holds the positions bounds[i]:bounds[i + 1]
-    n_bytes: int
+    row_bytes: float  # of a point with its list
+    memory: int  # of all workers together
+
+    @property
+    def spills(self) -> bool:
+        """Whether most parts will have to come back from the workers' disks."""
+        n_bytes = self.row_bytes * self.bounds[-1]
+        return self.workers.client is not None and bool(n_bytes > _RESIDENT_SHARE * self.memory)
+
+    @property
+    def room_for_guests(self) -> float:
+        """The bytes of queries that may be under way, in memory or else on disk."""
+        return (
+            2 * self.row_bytes * self.bounds[-1] if self.spills else _RESIDENT_SHARE * self.memory
+        )
+
+    def settled(self, graph: Graph, pieces: dict[K, Ref]) -> dict[K, Ref]:
+        """Pieces of parts, cut now if parts spill: else Dask would read each for every piece."""
+        if not self.spills:
+            return pieces
+        return dict(zip(pieces, graph.run(keep=list(pieces.values()))[1], strict=True))
 
 
-def lay_out(source: Source, part_rows: int | None, rng: np.random.Generator) -> Layout:
+def lay_out(
+    source: Source, wanted: Wanted, part_rows: int | None, rng: np.random.Generator
+) -> Layout:
     rows, districts = source.rows, plan_districts(source, rng)
     graph = rows.graph()
     shared = graph.value(districts)
-    located = [graph.call(locate, points, shared) for points in source.blocks(graph)]
+    located = [graph.call(locate, points, shared) for points in source.blocks(graph, nest=True)]
     tallies = [graph.call(_tally, each, len(districts.classes)) for each in located]
     tallied, homes = graph.run(tallies, located)
 
     counts = np.array(tallied)
-    n_parts = math.ceil(source.n_points / part_rows) if part_rows else _count_parts(source)
+    size = rows.dtype.itemsize
+    row_bytes = rows.n_features * size + (wanted.k or _USUAL_BALL) * (size + 8)
+    n_parts = math.ceil(source.n_points / part_rows) if part_rows else _count(source, row_bytes)
     destinations = _pack(counts, min(n_parts, MOST_PARTS))
     bounds = np.cumsum([0, *np.bincount(destinations[counts > 0], counts[counts > 0])], dtype=int)
 
     sent = [(destinations == part) & (counts > 0) for part in range(len(bounds) - 1)]
-    parts = _assemble(rows.workers, _cut(source, homes, sent), bounds, rng)
+    parts = _assemble(rows.workers, shuffle(source, homes, destinations, counts), bounds, rng)
     atlas = Atlas(districts, np.array([each.any(axis=0) for each in sent]))
-    return Layout(rows.workers, atlas, parts, bounds, rows.n_bytes)
+    return Layout(rows.workers, atlas, parts, bounds, row_bytes, rows.workers.memory())
 
 
 def make_part(pieces: list[Points], start: int, seed: int) -> Part:
@@ -83,24 +120,6 @@ def make_part(pieces: list[Points], start: int, seed: int) -> Part:
     return Part(Queries(X, make_keys(ids, start + np.arange(len(ids))), homes), cells)
 
 
-def _cut(source: Source, homes: list[Held], sent: list[Array]) -> list[list[Held]]:
-    """For each part, its piece of each block.
-
-    This is a run of its own: otherwise Dask would work part by part, and load every block for each.
-    """
-    graph = source.rows.graph()
-    picks = {
-        (part, block): graph.call(_pick, points, homes[block], districts[block])
-        for block, points in enumerate(source.blocks(graph))
-        for part, districts in enumerate(sent)
-        if districts[block].any()
-    }
-    pieces: list[list[Held]] = [[] for _ in sent]
-    for (part, _), piece in zip(picks, graph.run(keep=list(picks.values()))[1], strict=True):
-        pieces[part].append(piece)
-    return pieces
-
-
 def _assemble(
     workers: Workers, pieces: list[list[Held]], bounds: Array, rng: np.random.Generator
 ) -> list[Held]:
@@ -114,12 +133,12 @@ def _assemble(
     return workers.spread(parts)
 
 
-def _count_parts(source: Source) -> int:
+def _count(source: Source, row_bytes: int) -> int:
     """Enough to share out and to fit in memory, yet few enough that pairs grow only as n."""
     if source.n_points**2 * (source.rows.n_features + 16) < 2e8:
         return 1
     for_speed = 2 * math.ceil(math.sqrt(source.n_points) / 180)
-    return max(for_speed, math.ceil(source.rows.n_bytes / _PART_BYTES))
+    return max(for_speed, math.ceil(source.n_points * row_bytes / _PART_BYTES))
 
 
 def _pack(counts: Array, n_parts: int) -> Array:
@@ -136,9 +155,3 @@ def _pack(counts: Array, n_parts: int) -> Array:
 
 def _tally(homes: Array, n_districts: int) -> Array:
     return np.bincount(homes, minlength=n_districts)
-
-
-def _pick(points: Points, homes: Array, sent: Array) -> Points:
-    rows = np.flatnonzero(sent[homes])
-    order = np.argsort(homes[rows].astype(np.min_scalar_type(len(sent))), kind="stable")
-    return select(points._replace(classes=homes), rows[order])

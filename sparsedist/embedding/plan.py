@@ -91,7 +91,7 @@ def plan_search(
     part_rows: int | None,
     rng: np.random.Generator,
 ) -> Plan:
-    layout = lay_out(source, part_rows, rng)
+    layout = lay_out(source, wanted, part_rows, rng)
     cheap = source.n_points <= _EXACT_ROWS or source.rows.n_features <= _EXACT_FEATURES
     if method == "exact" or (method == "auto" and cheap):
         return Plan(layout, Search(wanted), None)

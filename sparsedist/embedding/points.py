@@ -8,15 +8,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from sparsedist.arrays import Array, like
-from sparsedist.engine import Block, Graph, PerBlock, Rows, add
-from sparsedist.engine.graph import Ref
+from sparsedist.engine import Block, Graph, PerBlock, Ref, Rows, add, nested
 from sparsedist.errors import InputError
 
 T = TypeVar("T")
 Metric: TypeAlias = Literal["euclidean", "cosine"]
 
-# Between 2 ** ±20, squared distances neither overflow float32 nor vanish in it.
-_SAFE_EXPONENT = 20
+# For a largest value between these powers of two, squared distances neither overflow float32 nor
+# vanish in it. Others go to the top of the range, which leaves most room below an outlier.
+_LOW_EXPONENT, _HIGH_EXPONENT = -20, 32
 
 
 class Points(NamedTuple):
@@ -44,7 +44,9 @@ class Space(NamedTuple):
         return min(math.ldexp(distance, -self.exponent), 1e18) ** 2
 
     def distances(self, squared: Array) -> Array:
-        return squared / 2 if self.metric == "cosine" else np.ldexp(np.sqrt(squared), self.exponent)
+        if self.metric == "cosine":
+            return squared / 2
+        return np.ldexp(np.sqrt(squared), self.exponent) if self.exponent else np.sqrt(squared)
 
 
 @dataclass(frozen=True)
@@ -60,29 +62,26 @@ class Source:
     def of(cls, rows: Rows, metric: Metric, *, supervised: bool = False) -> "Source":
         labels = rows.sum(_labels, combine=_union) if supervised else None
         exponent = math.frexp(max(rows.collect(_magnitude)))[1] if metric == "euclidean" else 0
-        exponent = exponent if abs(exponent) > _SAFE_EXPONENT else 0
+        exponent = 0 if _LOW_EXPONENT <= exponent <= _HIGH_EXPONENT else exponent - _HIGH_EXPONENT
         return cls(rows, Space(metric, exponent, labels), rows.n_rows)
 
     @property
     def n_classes(self) -> int:
         return 1 if self.space.labels is None else len(self.space.labels)
 
-    def blocks(self, graph: Graph) -> list[Ref]:
-        """Each block's points, as arguments for `graph.call`."""
-        space = graph.value(self.space)
+    def blocks(self, graph: Graph, *, nest: bool = False) -> list[Ref]:
+        """Each block's points, as arguments for `graph.call`. To `nest` makes them in that call."""
+        space, call = graph.value(self.space), nested if nest else graph.call
         twins = self.twins.parts if self.twins else [None] * self.rows.n_blocks
         return [
-            graph.call(_points, self.rows.block(graph, index), space, dropped)
+            call(_points, self.rows.block(graph, index, nest=True), space, dropped)
             for index, dropped in enumerate(twins)
         ]
 
     def sum(self, function: Callable[[Points, Any], T], model: Any = None, combine: Any = add) -> T:
         """A round over the points, as `Rows.sum`."""
-        graph = self.rows.graph()
-        shared = graph.value(model)
-        results = [graph.call(function, points, shared) for points in self.blocks(graph)]
-        total: T = graph.run(fetch=[graph.combine(results, combine)])[0][0]
-        return total
+        twins = [self.twins] if self.twins else []
+        return self.rows.sum(_on_points, (function, self.space, model), *twins, combine=combine)
 
     def take(self, ids: Array) -> Points:
         """Those of the ascending `ids` that are points, on the driver."""
@@ -107,6 +106,11 @@ def stack(tables: Sequence[T]) -> T:
     return stacked
 
 
+def stable_order(labels: Array) -> Array:
+    """The order that sorts small natural numbers. NumPy sorts short integers by radix."""
+    return np.argsort(labels.astype(np.min_scalar_type(labels.max(initial=0))), kind="stable")
+
+
 def runs(values: Array) -> list[tuple[int, slice]]:
     """Each run of equal values, and where it lies."""
     starts = np.flatnonzero(np.diff(values, prepend=-1)).tolist()
@@ -123,6 +127,11 @@ def _points(block: Block, space: Space, twins: Array | None) -> Points:
     if twins is None or not len(twins):
         return points
     return select(points, np.delete(np.arange(count), twins - block.start))
+
+
+def _on_points(block: Block, call: tuple[Any, Space, Any], twins: Array | None = None) -> Any:
+    function, space, model = call
+    return function(_points(block, space, twins), model)
 
 
 def _with_ids(points: Points, ids: Array) -> Points:

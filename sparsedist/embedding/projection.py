@@ -26,6 +26,12 @@ class Spread(NamedTuple):
     variances: Array
 
 
+class _Moments(NamedTuple):
+    n_points: int
+    mean: Array
+    scatter: Array  # about the mean
+
+
 def is_wide(source: Source) -> bool:
     """Whether the points take less room than a d × d matrix would."""
     return source.rows.n_features > source.n_points
@@ -42,13 +48,14 @@ def check_size(n_rows: int, n_features: int) -> None:
 
 def measure_spread(source: Source) -> Spread:
     n_points = source.n_points
-    mean = source.sum(_total) / n_points
     if is_wide(source):
-        centred = source.take(np.arange(source.rows.n_rows)).X - mean
-        _, singular, axes = scipy.linalg.svd(centred, full_matrices=False)
+        X = source.take(np.arange(source.rows.n_rows)).X
+        mean = X.mean(axis=0, dtype=np.float64)
+        _, singular, axes = scipy.linalg.svd(X - mean, full_matrices=False)
         variances, axes = singular**2 / n_points, axes.T
     else:
-        variances, axes = scipy.linalg.eigh(source.sum(_scatter, mean) / n_points, driver="evd")
+        _, mean, scatter = source.sum(_moments, combine=_pooled)
+        variances, axes = scipy.linalg.eigh(scatter / n_points, driver="evd")
     # Below these, a variance is the rounding of the solver or of the data themselves.
     solver_noise = len(variances) * np.finfo(float).eps * variances.max()
     magnitudes = mean**2 + axes**2 @ variances
@@ -79,14 +86,22 @@ def solve(spread: Spread, residual: Array, n_components: int, ridge: float) -> t
     return eigenvalues.clip(min=0), svd_flip(None, components, u_based_decision=False)[1]
 
 
-def _total(points: Points, _: None) -> Array:
-    total: Array = points.X.sum(axis=0, dtype=np.float64)
-    return total
-
-
-def _scatter(points: Points, mean: Array) -> Array:
+def _moments(points: Points, _: None) -> _Moments:
+    X = points.X
+    mean = X.sum(axis=0, dtype=np.float64) / max(1, len(X))
     scatter = np.zeros((len(mean), len(mean)))
-    for start in range(0, len(points.X), _CHUNK_ROWS):
-        centred = points.X[start : start + _CHUNK_ROWS] - mean
+    for start in range(0, len(X), _CHUNK_ROWS):
+        centred = X[start : start + _CHUNK_ROWS] - mean
         scatter += centred.T @ centred
-    return scatter
+    return _Moments(len(X), mean, scatter)
+
+
+def _pooled(parts: list[_Moments]) -> _Moments:
+    """The scatter within the parts, plus that of their means."""
+    counts, means = np.array([part.n_points for part in parts]), np.array([p.mean for p in parts])
+    mean = counts @ means / max(1, counts.sum())
+    offsets = (means - mean) * np.sqrt(counts)[:, None]
+    scatter = offsets.T @ offsets
+    for part in parts:
+        scatter += part.scatter
+    return _Moments(int(counts.sum()), mean, scatter)

@@ -66,7 +66,7 @@ def calibrate(
 
 def count_hits(part: Part, lists: Csr, audit: Audit) -> int:
     """How many true neighbours the part's audited points have. A tie is as good as the truth."""
-    rows, inside = _rows_at(part, audit.positions)
+    rows, inside = part.rows_at(audit.positions)
     return sum(
         int(np.count_nonzero(lists.data[lists.indptr[row] : lists.indptr[row + 1]] <= furthest))
         for row, furthest in zip(rows, audit.furthest[inside], strict=True)
@@ -83,15 +83,8 @@ def _least_reach(needed: Array, rows: Array, target: float) -> float:
     return float(np.quantile(needed, min(1, target + error))) + 1e-3
 
 
-def _rows_at(part: Part, positions: Array) -> tuple[Array, Array]:
-    """The part's rows at those `positions` that it holds, and which positions these are."""
-    rows = positions - positions_of(part.points.keys[0])
-    inside = np.flatnonzero((rows >= 0) & (rows < len(part.points.keys)))
-    return rows[inside], inside
-
-
 def _draw(part: Part, positions: Array, search: Search) -> _Sample:
-    queries = select(part.points, _rows_at(part, positions)[0])
+    queries = select(part.points, part.rows_at(positions)[0])
     return _Sample(queries, bounds_of(search_home(part, queries, search), search.wanted))
 
 
@@ -108,7 +101,7 @@ def _search(part: Part, sample: _Sample, districts: Districts, search: Search) -
 def _gaps_to(part: Part, sample: _Sample, truth: Csr, districts: Districts) -> Array:
     """For each true neighbour in this part, the gap between its query and its cell; else 0."""
     gaps, (X, _, homes) = np.zeros_like(truth.data), sample.queries
-    points, edges = _rows_at(part, positions_of(truth.indices))
+    points, edges = part.rows_at(positions_of(truth.indices))
     members, rows = np.array(list(part.cells)), row_of_each(truth)[edges]
     borders = np.empty(len(edges), X.dtype)
     for home, span in runs(homes[rows]):

@@ -85,14 +85,14 @@ def _scan(
             if count == 0:
                 break
             size = min(SLAB_ROWS, cells.starts[cell + 1] - start)
-            fill_slab(points.X, start, start + size, cells.centres[cell], screen)
+            scale = fill_slab(points.X, start, start + size, cells.centres[cell], screen)
             for at in range(count):
                 chosen_rows[at] = rows[chosen[at]]
             for first in range(0, count, BATCH_ROWS):
                 batch = chosen_rows[first : min(first + BATCH_ROWS, count)]
-                round_rows(queries.X, batch, cells.centres[cell], screen.queries)
+                round_rows(queries.X, batch, cells.centres[cell], screen, screen.queries)
                 if table.squared[batch[0], -1] == np.inf:
-                    _first_bounds(batch, size, cells.radii[cell], table, screen)
+                    _first_bounds(batch, size, cells.radii[cell], scale, table, screen)
                 _prefetch(queries.X, chosen_rows[first + len(batch) : count][:BATCH_ROWS], table)
                 _compare(points, start, size, queries, batch, table, screen)
                 for b in range(len(batch)):
@@ -121,7 +121,9 @@ def _prefetch(X: Array, rows: Array, table: Table) -> None:
 
 
 @kernel
-def _first_bounds(batch: Array, size: int, radius: float, table: Table, screen: Screen) -> None:
+def _first_bounds(
+    batch: Array, size: int, radius: float, scale: float, table: Table, screen: Screen
+) -> None:
     """Bound the k-th distance before any list is touched, which saves most insertions.
 
     Each lane's best score belongs to another point. So k points besides the query itself score no
@@ -137,7 +139,7 @@ def _first_bounds(batch: Array, size: int, radius: float, table: Table, screen: 
         scores, ranks = load_wide(best, (b, 0)), splat_wide(best, 0)
         for lane in range(width):
             ranks = where(scores >= best[b, lane], ranks + 1, ranks)
-        bound = distance_limit(screen, b, smallest(where(ranks > k, scores, np.inf)), radius)
+        bound = distance_limit(screen, b, smallest(where(ranks > k, scores, np.inf)), radius, scale)
         for place in range(k if table.squared[batch[b], 0] == np.inf else 0):
             table.squared[batch[b], place] = bound
 
@@ -174,12 +176,22 @@ def _compare(
                 pairs[0, n_pairs], pairs[1, n_pairs] = b, start + p * width + lowest_bit(passed)
                 n_pairs += 1
                 passed &= passed - 1
+        n_near = 0
         for at in range(n_pairs):
-            squared[at] = _squared_distance(queries.X, batch[pairs[0, at]], points.X, pairs[1, at])
-        for at in range(n_pairs):
-            row, key = batch[pairs[0, at]], points.keys[pairs[1, at]]
-            if key != queries.keys[row]:
-                offer(table.squared, table.keys, row, squared[at], key)
+            b, point = pairs[0, at], pairs[1, at]
+            measured = _squared_distance(queries.X, batch[b], points.X, point)
+            pairs[0, n_near], pairs[1, n_near], squared[n_near] = b, point, measured
+            n_near += (measured <= table.squared[batch[b], -1]) & (
+                points.keys[point] != queries.keys[batch[b]]
+            )
+        for at in range(n_near):
+            offer(
+                table.squared,
+                table.keys,
+                batch[pairs[0, at]],
+                squared[at],
+                points.keys[pairs[1, at]],
+            )
         for m in range(n_masks):
             b = masks[0, m]
             limits[b] = score_limit(screen, b, table.squared[batch[b], -1])

@@ -1,5 +1,7 @@
 """Search one part, for its own points or for visitors from another."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from sparsedist.embedding.lists import (
     merge,
 )
 from sparsedist.embedding.parts import Part
-from sparsedist.embedding.points import runs, select
+from sparsedist.embedding.points import runs, select, stack
 from sparsedist.embedding.scan import Table, scan
 from sparsedist.embedding.screen import Screen
 from sparsedist.errors import InputError
@@ -73,6 +75,18 @@ def answer(part: Part, request: Request, search: Search) -> Csr:
     return _answer_balls(part, request, search, _FIRST_BALL_WIDTH)
 
 
+def answer_together(part: Part, requests: Sequence[Request], search: Search) -> list[Csr]:
+    """As `answer` for each request, but each cell is made ready once for all."""
+    queries, bounds, visits = zip(*requests, strict=True)
+    # What a query without a bound finds can depend on its company.
+    if len(requests) == 1 or any(np.isinf(each).any() for each in bounds):
+        return [answer(part, request, search) for request in requests]
+    edges = np.cumsum([0, *map(len, bounds)]).tolist()
+    every = stack([v._replace(rows=v.rows + at) for v, at in zip(visits, edges, strict=False)])
+    found = answer(part, Request(stack(queries), np.concatenate(bounds), every.sorted()), search)
+    return [found.rows(start, stop) for start, stop in pairwise(edges)]
+
+
 def search_everywhere(
     part: Part, queries: Queries, bounds: Array, districts: Districts, search: Search
 ) -> Csr:
@@ -98,7 +112,7 @@ def _answer_balls(part: Part, request: Request, search: Search, width: int) -> C
         raise refuse_crowded(request.queries.keys[full.argmax()])
     table.keys[full] = NO_KEY
     wider = _answer_balls(part, _narrow(request, full), search, min(4 * width, MAX_NEIGHBORS + 1))
-    return merge(from_table(*table), wider, np.flatnonzero(full), search.wanted)
+    return merge(from_table(*table), [(np.flatnonzero(full), wider)], search.wanted)
 
 
 def _narrow(request: Request, kept: Array) -> Request:

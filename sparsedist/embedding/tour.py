@@ -1,106 +1,137 @@
-"""Build the lists of a part's points: at home first, and then in each other part in turn.
+"""Build the lists of a part's points: at home first, and then in the other parts that they reach.
 
-Only queries that could still improve travel. One visit follows another, so that each starts from
-tighter bounds and a part never has more than one request under way. How many tours run at once
-follows the workers' memory, and changes no result.
+Only queries that could still improve travel. Every visit starts from the bounds found at home, so
+the order of the visits, which follows the workers' memory, changes no result.
 """
 
 import math
-from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsedist.arrays import Array, Csr
 from sparsedist.embedding.districts import within_reach
 from sparsedist.embedding.lists import MAX_NEIGHBORS, bounds_of, merge
-from sparsedist.embedding.parts import Atlas, Layout, Part
+from sparsedist.embedding.parts import GUEST_BYTES, Atlas, Layout, Part
 from sparsedist.embedding.points import select
-from sparsedist.embedding.search import Request, Search, answer, ask, refuse_crowded, search_home
-from sparsedist.engine import Graph
-from sparsedist.engine.graph import Ref
+from sparsedist.embedding.search import (
+    Request,
+    Search,
+    answer,
+    answer_together,
+    ask,
+    refuse_crowded,
+    search_home,
+)
+from sparsedist.embedding.shuffle import batches
+from sparsedist.engine import Graph, Held
 
-# So many consecutive parts take the same way round, which lets them travel together.
-_SAME_WAY = 8
-# A wave ends when its slowest tour does, so it needs several for each thread.
-_TOURS_A_THREAD = 6
-# The share of memory for the parts on tour; their requests and lists take as much again.
-_TOURING_SHARE = 0.15
+# A wave ends when its slowest task does, so it needs several for each thread.
+_PARTS_A_THREAD = 8
+# Parts on disk are all read back for each wave, so then waves must be few.
+_PARTS_A_WAVE_ON_DISK = 96
+
+
+class _Start(NamedTuple):
+    """What a part's points have found at home."""
+
+    lists: Csr
+    tickets: Array  # (parts, rows) bits: which rows can reach which part
 
 
 def next_wave(layout: Layout, done: int) -> range:
     """The parts to send on tour together, once `done` have been."""
-    n_parts, threads = len(layout.parts), layout.workers.threads()
-    size = math.ceil(n_parts / math.ceil(n_parts / (_TOURS_A_THREAD * threads)))
-    if (convoy := _convoy_size(layout)) is not None:
-        size = convoy * threads
-    return range(done, min(done + size, n_parts))
+    most = max(_PARTS_A_THREAD * layout.workers.threads(), _PARTS_A_WAVE_ON_DISK * layout.spills)
+    n_parts = len(layout.parts)
+    return range(done, min(done + math.ceil(n_parts / math.ceil(n_parts / most)), n_parts))
 
 
-def tour(graph: Graph, layout: Layout, homes: range, search: Search) -> dict[int, Ref]:
+def tour(layout: Layout, homes: range, search: Search) -> dict[int, Held]:
     """The finished lists of each of the parts `homes`."""
-    parts, n_parts = layout.parts, len(layout.parts)
-    atlas, size = graph.value(layout.atlas), _convoy_size(layout) or 1
-    classes = [set(layout.atlas.districts.classes[held].tolist()) for held in layout.atlas.holds]
-    lists = {i: graph.call(_search_own, parts[i], i, atlas, search) for i in homes}
-    tickets = {i: graph.call(_tickets, parts[i], lists[i], atlas, search) for i in homes}
-    for _, group in groupby(homes, lambda home: home // size):
-        convoy = list(group)
-        first = convoy[0] // _SAME_WAY * _SAME_WAY
-        for host in (*range(first, n_parts), *range(first)):
-            guests = [i for i in convoy if i != host and classes[i] & classes[host]]
-            requests = [
-                graph.call(_ask, parts[i], lists[i], tickets[i], host, atlas, search)
-                for i in guests
-            ]
-            replies = graph.call(_answer, parts[host], requests, search)
-            for place, i in enumerate(guests):
-                lists[i] = graph.call(_merge, lists[i], replies, place, search)
+    graph = Graph(layout.workers)
+    atlas = graph.value(layout.atlas)
+    begun = [graph.call(_search_own, layout.parts[i], i, atlas, search) for i in homes]
+    counts, held = graph.run([graph.call(_count_tickets, each) for each in begun], begun)
+    starts, traffic = dict(zip(homes, held, strict=True)), np.array(counts) * layout.row_bytes
+    replies: dict[int, list[Held]] = {i: [] for i in homes}
+    for hosts in batches(range(len(layout.parts)), traffic.sum(axis=0), layout.room_for_guests):
+        sizes = {(i, h): size for i in homes for h in hosts if (size := traffic[i - homes[0], h])}
+        for guests, answers in _visit(layout, starts, sizes, search):
+            for i in guests:
+                replies[i].append(answers)
+    graph = Graph(layout.workers)
+    lists = [graph.call(_merge, starts[i], i, replies[i], search) for i in homes]
     if search.wanted.k is None:
-        return {i: graph.call(_check_balls, parts[i], lists[i]) for i in homes}
-    return lists
+        lists = [graph.call(_check_balls, layout.parts[i], lists[i - homes[0]]) for i in homes]
+    return dict(zip(homes, graph.run(keep=lists)[1], strict=True))
 
 
-def _convoy_size(layout: Layout) -> int | None:
-    """How many tours share each visit, if hosts have to come back from disk for it; else None."""
-    room = _TOURING_SHARE * layout.workers.memory()
-    if layout.n_bytes <= room:
-        return None
-    fit = room / layout.workers.threads() / (layout.n_bytes / len(layout.parts))
-    return min(_SAME_WAY, 1 << max(0, int(fit).bit_length() - 1))
+def _visit(
+    layout: Layout, starts: dict[int, Held], sizes: dict[tuple[int, int], int], search: Search
+) -> list[tuple[list[int], Held]]:
+    """Groups of homes and their replies. `sizes` has the bytes that each (home, host) sends."""
+    graph = Graph(layout.workers)
+    atlas = graph.value(layout.atlas)
+    requests = layout.settled(
+        graph,
+        {(i, h): graph.call(_ask, layout.parts[i], starts[i], h, atlas, search) for i, h in sizes},
+    )
+    groups, answers = [], []
+    for host in sorted({host for _, host in sizes}):
+        guests = [i for i in starts if (i, host) in sizes]
+        for group in batches(guests, [sizes[i, host] for i in guests], GUEST_BYTES):
+            asked = [requests.pop((i, host)) for i in group]
+            answers.append(graph.call(_answer, layout.parts[host], tuple(group), asked, search))
+            groups.append(group)
+    return list(zip(groups, graph.run(keep=answers)[1], strict=True))
 
 
-def _search_own(part: Part, home: int, atlas: Atlas, search: Search) -> Csr:
+def _search_own(part: Part, home: int, atlas: Atlas, search: Search) -> _Start:
     lists = search_home(part, part.points, search)
     bounds = bounds_of(lists, search.wanted)
     request = ask(part.points, bounds, atlas.members(home), atlas.districts, search, skip_home=True)
-    return merge(lists, answer(part, request, search), np.arange(len(bounds)), search.wanted)
+    lists = merge(lists, [(np.arange(len(bounds)), answer(part, request, search))], search.wanted)
+    reached = np.zeros((len(atlas.holds), len(bounds)), bool)
+    if len(reached) > 1:
+        reaches = search.reach * np.sqrt(bounds_of(lists, search.wanted))
+        reached = within_reach(part.points, reaches, atlas.holds, atlas.districts)
+        reached[home] = False
+    return _Start(lists, np.packbits(reached, axis=1))
 
 
-def _tickets(part: Part, lists: Csr, atlas: Atlas, search: Search) -> Array:
-    """(parts, rows) bits: which rows can reach which part. It saves a pass for every visit."""
-    reaches = search.reach * np.sqrt(bounds_of(lists, search.wanted))
-    return np.packbits(within_reach(part.points, reaches, atlas.holds, atlas.districts), axis=1)
+def _count_tickets(start: _Start) -> Array:
+    return np.asarray(np.bitwise_count(start.tickets).sum(axis=1, dtype=np.int64))
 
 
 def _ask(
-    part: Part, lists: Csr, tickets: Array, host: int, atlas: Atlas, search: Search
+    part: Part, start: _Start, host: int, atlas: Atlas, search: Search
 ) -> tuple[Array, Request]:
-    rows = np.flatnonzero(np.unpackbits(tickets[host]).view(bool))
-    bounds = bounds_of(lists, search.wanted)[rows]
+    rows = np.flatnonzero(np.unpackbits(start.tickets[host]).view(bool))
+    bounds = bounds_of(start.lists, search.wanted, rows)
     return rows, ask(
         select(part.points, rows), bounds, atlas.members(host), atlas.districts, search
     )
 
 
 def _answer(
-    part: Part, requests: list[tuple[Array, Request]], search: Search
-) -> list[tuple[Array, Csr]]:
-    return [(rows, answer(part, request, search)) for rows, request in requests]
+    part: Part, homes: tuple[int, ...], guests: list[tuple[Array, Request]], search: Search
+) -> dict[int, tuple[Array, Csr]]:
+    """For each home, the rows that found something, and what. Most find nothing."""
+    rows, requests = zip(*guests, strict=True)
+    replies = {}
+    for home, asked, found in zip(
+        homes, rows, answer_together(part, requests, search), strict=True
+    ):
+        lucky = np.flatnonzero(np.diff(found.indptr))
+        indptr = np.append(found.indptr[lucky], found.indptr[-1])
+        replies[home] = asked[lucky], Csr(found.data.copy(), found.indices.copy(), indptr, 0)
+    return replies
 
 
-def _merge(lists: Csr, replies: list[tuple[Array, Csr]], place: int, search: Search) -> Csr:
-    rows, found = replies[place]
-    return merge(lists, found, rows, search.wanted)
+def _merge(
+    start: _Start, home: int, replies: list[dict[int, tuple[Array, Csr]]], search: Search
+) -> Csr:
+    return merge(start.lists, [each[home] for each in replies], search.wanted)
 
 
 def _check_balls(part: Part, lists: Csr) -> Csr:

@@ -10,7 +10,8 @@ import numpy as np
 from sparsedist.arrays import Array, read_only
 from sparsedist.embedding.points import Points, Source
 from sparsedist.engine import PerBlock
-from sparsedist.kernels.jit import inline, kernel
+from sparsedist.kernels.hashing import GOLDEN, scramble
+from sparsedist.kernels.jit import kernel
 
 _HASHES_A_TASK = 2**22
 
@@ -19,7 +20,7 @@ def without_twins(source: Source) -> Source:
     """`source` with only the first of each set of equal rows of one class."""
     rows, graph = source.rows, source.rows.graph()
     n_buckets = -(-rows.n_rows // _HASHES_A_TASK)
-    hashed = [graph.call(_hash_points, points) for points in source.blocks(graph)]
+    hashed = [graph.call(_hash_points, points) for points in source.blocks(graph, nest=True)]
     repeats = [
         graph.call(_repeats, [graph.call(_bucket, each, bucket, n_buckets) for each in hashed])
         for bucket in range(n_buckets)
@@ -30,15 +31,6 @@ def without_twins(source: Source) -> Source:
     ]
     counts, held = graph.run([graph.call(len, each) for each in repeats], twins)
     return replace(source, n_points=rows.n_rows - sum(counts), twins=PerBlock(held))
-
-
-def among_first_twins(points: Points, count: int) -> Array:
-    """For each point, whether fewer than `count` earlier ones equal it."""
-    hashes = _hash_points(points)[0]
-    ascending, early = np.sort(hashes), np.ones(len(hashes), bool)
-    if (surplus := ascending[count:] == ascending[:-count]).any():
-        early[np.argsort(hashes, kind="stable")[count:]] = ~surplus
-    return early
 
 
 def _hash_points(points: Points) -> tuple[Array, Array]:
@@ -75,16 +67,8 @@ def _hash_rows(words: Array, hashes: Array) -> None:
     minus_zero = np.uint64(1) << np.uint64(8 * words.itemsize - 1)
     for i in range(len(words)):
         # A sum of independent terms vectorises, as a chain would not.
-        total = _scramble(~hashes[i])
+        total = scramble(~hashes[i])
         for j in range(words.shape[1]):
             word = np.uint64(0) if words[i, j] == minus_zero else np.uint64(words[i, j])
-            total += _scramble(word + np.uint64(j + 1) * np.uint64(0x9E3779B97F4A7C15))
+            total += scramble(word + np.uint64(j + 1) * GOLDEN)
         hashes[i] = total
-
-
-@inline
-def _scramble(word: np.uint64) -> np.uint64:
-    """The finaliser of SplitMix64: every bit in changes half the bits out."""
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return word ^ (word >> np.uint64(31))

@@ -13,17 +13,21 @@ _RIDGE = 1e-3  # of the local Gram matrix's trace, as in locally linear embeddin
 _CHUNK_ROWS = 512
 
 
-def residual_scatter(X: Array, neighbors: Array, indptr: Array, basis: Array | None) -> Array:
-    """Σ eeᵀ over the first rows of X, in the coordinates of `basis` if there is one.
+def residual_scatter(
+    X: Array, others: Array, first: int, neighbors: Array, indptr: Array, basis: Array | None
+) -> Array:
+    """Σ eeᵀ over the rows of X from `first` on, in the coordinates of `basis` if there is one.
 
-    Row i has the neighbours `X[neighbors[indptr[i] : indptr[i + 1]]]`; with none, it adds nothing.
+    The i-th has the neighbours `neighbors[indptr[i] : indptr[i + 1]]`, which number the rows of X
+    and then those of `others`. With none, it adds nothing.
     """
     size = X.shape[1] if basis is None else basis.shape[1]
     scatter, n_rows = np.zeros((size, size)), len(indptr) - 1
     most = int(np.diff(indptr).max(initial=0))
     for start in range(0, n_rows, _CHUNK_ROWS):
         residuals = np.zeros((min(_CHUNK_ROWS, n_rows - start), X.shape[1]))
-        _fill_residuals(*read_only((X, neighbors, indptr)), start, most, residuals)
+        inputs = read_only((X, others, neighbors, indptr[start:]))
+        _fill_residuals(*inputs, first + start, most, residuals)
         residuals = residuals if basis is None else residuals @ basis
         scatter += residuals.T @ residuals
     return scatter
@@ -31,28 +35,33 @@ def residual_scatter(X: Array, neighbors: Array, indptr: Array, basis: Array | N
 
 @kernel
 def _fill_residuals(
-    X: Array, neighbors: Array, indptr: Array, start: int, most: int, residuals: Array
+    X: Array, others: Array, neighbors: Array, indptr: Array, first: int, most: int, out: Array
 ) -> None:
     d = X.shape[1]
     size = min(most, d)
     Z, gram, b = np.empty((size, max(most, d))), np.empty((size, size)), np.empty((2, size))
-    for i in range(len(residuals)):
-        row = start + i
-        near = neighbors[indptr[row] : indptr[row + 1]]
-        if len(near) <= d:
-            _from_few(X, row, near, Z, gram, b[0], residuals[i])
+    for i in range(len(out)):
+        k = indptr[i + 1] - indptr[i]
+        for a in range(k):
+            near = neighbors[indptr[i] + a]
+            x, y = X[first + i], X[near] if near < len(X) else others[near - len(X)]
+            if k <= d:
+                for j in range(d):
+                    Z[a, j] = np.float64(x[j]) - y[j]
+            else:
+                for j in range(d):
+                    Z[j, a] = np.float64(x[j]) - y[j]
+        if k <= d:
+            _from_few(Z, k, d, gram, b[0], out[i])
         else:
-            _from_many(X, row, near, Z, gram, b[0], b[1], residuals[i])
+            _from_many(Z, k, d, gram, b[0], b[1], out[i])
 
 
 @inline
-def _from_few(X: Array, row: int, near: Array, Z: Array, gram: Array, w: Array, e: Array) -> None:
+def _from_few(Z: Array, k: int, d: int, gram: Array, w: Array, e: Array) -> None:
     """With Z = x − neighbours, (k, d): solve (ZZᵀ + λI)w = 1, and take e = Zᵀw / Σw."""
-    k, d = len(near), X.shape[1]
     for a in range(k):
-        w[a], neighbor = 1, near[a]
-        for j in range(d):
-            Z[a, j] = np.float64(X[row, j]) - X[neighbor, j]
+        w[a] = 1
     if _solve(Z, k, d, gram, w) > 0:
         mass = 0.0
         for a in range(k):
@@ -64,17 +73,12 @@ def _from_few(X: Array, row: int, near: Array, Z: Array, gram: Array, w: Array, 
 
 
 @inline
-def _from_many(
-    X: Array, row: int, near: Array, Zt: Array, gram: Array, u: Array, s: Array, e: Array
-) -> None:
+def _from_many(Zt: Array, k: int, d: int, gram: Array, u: Array, s: Array, e: Array) -> None:
     """The same e from a d × d system: λu / (k − sᵀu), where s = Zᵀ1 and (ZᵀZ + λI)u = s."""
-    k, d = len(near), X.shape[1]
     for j in range(d):
         running = 0.0
         for a in range(k):
-            difference = np.float64(X[row, j]) - X[near[a], j]
-            Zt[j, a] = difference
-            running += difference
+            running += Zt[j, a]
         s[j] = u[j] = running
     ridge, mass = _solve(Zt, d, k, gram, u), np.float64(k)
     for j in range(d):

@@ -65,6 +65,14 @@ def matching_pursuit(x, atoms, size):
         code[k] += correlations[k]
 
 
+def focuss(x, atoms):
+    code = np.ones(len(atoms))
+    for power in [1] * 8 + [0.5] * 8:
+        scaled = atoms.T * np.abs(code) ** (2 - power)
+        code = np.linalg.solve(scaled @ atoms + 1e-8 * np.eye(len(x)), x) @ scaled
+    return code
+
+
 def synthesis_matrix(codes, row_length, overlap):
     """M with signal = M @ atoms.ravel(), for dense codes that place atoms every `row_length`."""
     length, n_samples = row_length * overlap, len(codes) * row_length

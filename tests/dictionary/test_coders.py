@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import lars_path, orthogonal_mp
 
 from sparsedist import sparse_encode
+from sparsedist.dictionary.coders.focuss import focuss
 from sparsedist.dictionary.coding import Coder
 from sparsedist.errors import InputError
 from tests.dictionary import oracles
@@ -69,6 +70,13 @@ def test_partial_search_runs_from_ormp_to_exhaustive_search():
     assert some.sum() < one.sum()
     best = [min(oracles.fit_on(x, atoms, s)[1] for s in combinations(range(9), 3)) for x in X]
     np.testing.assert_allclose(every, best)
+
+
+@pytest.mark.parametrize(("length", "n_atoms"), [(5, 9), (37, 70), (12, 7)])
+def test_focuss_is_reweighted_minimum_norm(length, n_atoms):
+    X, atoms = random_problem(n=6, length=length, n_atoms=n_atoms)
+    expected = [oracles.focuss(x, atoms) for x in oracles.unit(X)]
+    np.testing.assert_allclose(focuss(X, atoms), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("coherent", [False, True])

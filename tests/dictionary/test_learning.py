@@ -112,15 +112,21 @@ def test_sorted_rows_beyond_the_pool_are_all_drawn_from_and_seldom_read():
     assert len(reads) == 3 * 20  # a check and two draws, for a hundred rounds
 
 
-@pytest.mark.parametrize("places", [np.s_[::100], np.s_[-3000:]])
-def test_a_great_majority_of_zero_rows_does_not_spoil_the_atoms(places):
+@pytest.mark.parametrize(
+    ("places", "method"),
+    [(np.s_[::100], "accelerated"), (np.s_[-3000:], "accelerated"), (np.s_[::100], "ksvd")],
+)
+def test_a_great_majority_of_zero_rows_does_not_spoil_the_atoms(places, method):
     X, _ = planted(n=3000)
     padded = np.zeros((300_000, X.shape[1]))
     padded[places] = X
     # One fit in five misses an atom, with or without the zeros.
     plain, model = (
         max(
-            (learner(block_rows=50_000, random_state=seed).fit(rows) for seed in range(3)),
+            (
+                learner(method=method, block_rows=50_000, random_state=seed).fit(rows)
+                for seed in range(3)
+            ),
             key=lambda fitted: fitted.score(X),
         )
         for rows in (X, padded)
@@ -135,10 +141,10 @@ def test_held_out_rows_are_never_drawn_for_training():
     X = np.arange(9000.0)[:, None]
     with open_rows(X, Accepts(), seconds_per_entry=0, block_rows=700) as rows:
         drawn = pool.Pool(rows, FitLoop(rows, 0), batch_size=100, n_lanes=2)
-        draws = [rows.workers.fetch(drawn.lanes(number)) for number in range(2)]
+        draws = [rows.workers.fetch(drawn.hands(number)) for number in range(2)]
     (training, held), (later, held_later) = (
-        [set(np.concatenate(field).ravel()) for field in zip(*lanes, strict=True)]
-        for lanes in draws
+        [{x for hand in hands for x in hand[kind].values.flat} for kind in (0, 1)]
+        for hands in draws
     )
     assert held == held_later
     assert len(held) == 900
@@ -237,6 +243,27 @@ def test_the_same_bits_on_a_cluster_and_after_an_interruption(method, cluster, t
     with at_step(1, lambda: None) as steps:
         np.testing.assert_array_equal(model.fit(X).components_, expected)
     assert len(steps) == 5
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+def test_more_threads_get_more_tasks_and_the_same_bits(monkeypatch, overlapping):
+    monkeypatch.setattr("sparsedist.dictionary.base.lane_count", lambda *_: 32)
+    X = planted(n=6000)[0].astype(np.float32)
+    model, dealt, atoms = learner(max_iter=1, batch_size=2000, block_rows=1300), [], []
+    if overlapping:
+        model, X = (
+            sd.OverlappingDictionaryLearning(
+                8, block_size=8, overlap=1, max_iter=1, random_state=0
+            ),
+            X.ravel(),
+        )
+    deal = pool.Pool._deal
+    monkeypatch.setattr(pool.Pool, "_deal", lambda *a: dealt.append(deal(*a)) or dealt[-1])
+    for threads in 1, 3, 16:
+        with dask.config.set(num_workers=threads):
+            atoms.append(model.fit(X).components_)
+    assert list(map(len, dealt)) == [1, 4, 16]
+    np.testing.assert_array_equal(atoms[1:], [atoms[0]] * 2)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsedist import neighbor_graph
-from sparsedist.embedding import find_neighbors
+from sparsedist.embedding import find_neighbors, screen
 from sparsedist.errors import InputError
 from tests.embedding.textbook import distances, nearest, recall, sheet
 from tests.support import awkward_forms, chunked
@@ -53,6 +53,16 @@ def test_exact_mode_misses_nothing_in_float32(name):
     assert recall(X, indices, SOME) == 1
     assert_allclose(found[SOME], nearest(X, 6, SOME)[1], rtol=1e-5)
     assert (np.diff(np.sort(indices), axis=1) > 0).all()
+
+
+@pytest.mark.parametrize("name", ["noise", "tight clusters far apart", "wild outliers", "spikes"])
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_neither_screen_hides_a_neighbour(monkeypatch, name, in_bytes):
+    monkeypatch.setattr(screen, "MULTIPLIES_BYTES", in_bytes)
+    monkeypatch.setattr(screen, "FEWEST_FEATURES_IN_BYTES", 1)
+    X = hard_inputs()["noise"] ** 9 if name == "spikes" else hard_inputs()[name]
+    X = X[:3000].astype(np.float32)
+    assert recall(X, neighbor_graph(X, 6)[0], np.arange(0, 3000, 3)) == 1
 
 
 def test_ties_go_to_the_lower_row_however_the_rows_are_divided():

@@ -2,9 +2,10 @@
 
 import dask
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsedist import NPE, neighbor_graph
+from sparsedist.embedding import parts, residuals, shuffle, tour
 from tests.embedding.textbook import sheet
 from tests.support import (
     InterruptedFit,
@@ -28,7 +29,8 @@ def assert_same(model, expected):
     assert model.recall_ == expected.recall_ < 1
 
 
-def test_a_cluster_and_a_killed_worker_change_nothing(cluster):
+def test_a_cluster_and_a_killed_worker_change_nothing(cluster, monkeypatch):
+    monkeypatch.setattr(tour, "_PARTS_A_THREAD", 4)
     expected = fit()
     with on(cluster), at_step(1, lambda: kill_a_worker(cluster)) as steps:
         assert_same(fit(chunked(X, 1700)), expected)
@@ -64,12 +66,20 @@ def test_input_that_is_read_again_for_every_pass_gives_the_same_model():
     assert_same(uncached, fit())
 
 
-@pytest.mark.parametrize("memory", [10**6, 10**7])
-def test_short_memory_means_other_waves_and_the_same_model(monkeypatch, memory):
+@pytest.mark.parametrize("spills", [False, True])
+def test_short_memory_means_another_order_and_the_same_model(monkeypatch, spills):
     expected = fit()
-    monkeypatch.setattr("sparsedist.engine.Workers.memory", lambda _: memory)
     # These threads stand in for a cluster, which could spill.
-    monkeypatch.setattr("sparsedist.embedding.estimator.check_memory", lambda _: None)
-    with dask.config.set(num_workers=1), at_step(0, None) as steps:
-        assert_same(fit(), expected)
-    assert len(steps) > (4 if memory == 10**6 else 1)
+    monkeypatch.setattr(parts.Layout, "spills", spills)
+    monkeypatch.setattr(parts.Layout, "room_for_guests", 200_000)
+    monkeypatch.setattr(tour, "GUEST_BYTES", 20_000)
+    monkeypatch.setattr(shuffle, "_MOST_PIECES", 10)
+    assert_same(fit(), expected)
+
+
+def test_a_part_with_many_foreign_neighbours_is_summed_in_stretches(monkeypatch):
+    expected = fit(X[:6000])
+    monkeypatch.setattr(residuals, "GUEST_BYTES", 20_000)
+    model = fit(X[:6000])
+    assert model.n_rebuilt_ == 6000
+    assert_allclose(model.components_, expected.components_, atol=1e-9)

@@ -43,13 +43,16 @@ _EVENTS = 50
 
 
 def basis_pursuit(problem: Problem, tile: Tile, codes: Codes) -> None:
-    """The signals must be float64, and `max_atoms` the rank that the dictionary could have."""
+    """The signals must be float64, and a path ends early where it would pass their budget."""
     slopes = aligned_zeros((len(problem.gram),), np.float64)
-    _descend(problem, tile, codes, new_paths(problem, 1), slopes)
+    rank = min(len(problem.inverse_norms), problem.X.shape[1])
+    _descend(problem, tile, codes, new_paths(problem, 1), slopes, rank)
 
 
 @kernel
-def _descend(problem: Problem, tile: Tile, codes: Codes, paths: Paths, slopes: Array) -> None:
+def _descend(
+    problem: Problem, tile: Tile, codes: Codes, paths: Paths, slopes: Array, rank: int
+) -> None:
     """As λ falls by t, the weights gain t·velocity and the correlations lose t·slopes.
 
     `projections` holds y = L⁻¹·signs, so that velocity = L⁻ᵀy and slopes = Σ y_j·basis_j.
@@ -66,7 +69,7 @@ def _descend(problem: Problem, tile: Tile, codes: Codes, paths: Paths, slopes: A
             for k in range(len(slopes)):
                 slopes[k] = 0
             for _ in range(_EVENTS * problem.max_atoms if target < 1 else 0):
-                if level <= _LEAST_LEVEL:
+                if level <= _LEAST_LEVEL or (leaving < 0 and size == problem.budgets[start + i]):
                     break
                 if leaving >= 0:
                     _leave(paths, slopes, weights, size, leaving)
@@ -81,7 +84,7 @@ def _descend(problem: Problem, tile: Tile, codes: Codes, paths: Paths, slopes: A
                 back_substitute(paths.factor[0], velocity, size)
 
                 joining, fall = _next_to_join(problem, paths, slopes, level)
-                fall, leaving = min(fall, level) if size < problem.max_atoms else level, -1
+                fall, leaving = min(fall, level) if size < rank else level, -1
                 for j in range(size):
                     if weights[j] * velocity[j] < 0 and -weights[j] / velocity[j] < fall:
                         fall, leaving = -weights[j] / velocity[j], j

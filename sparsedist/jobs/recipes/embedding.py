@@ -35,6 +35,7 @@ class Neighbors(Action):
     metric: Metric = "euclidean"
     target_recall: Fraction = 0.98
 
+    feeds_model = True
     check_output = RowAction.check_output
 
     @model_validator(mode="after")
