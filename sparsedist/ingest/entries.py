@@ -1,18 +1,31 @@
 """Sort more (row, column, value) entries than memory holds into CSR rows. The latest one wins.
 
-Each run of entries is sorted by row and spilled. A band of rows is then one slice of every run.
+Each run of entries is ordered by groups of rows, and spilled. A band of groups is then one slice
+of every run, and is sorted in memory.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sparsedist.arrays import Array, Csr
-from sparsedist.ingest.parallel import in_threads
+from sparsedist.kernels.jit import inline, kernel
+from sparsedist.kernels.simd import prefetch
+from sparsedist.parallel import in_threads
 
-BAND_ENTRIES = 2**21
+RUN_ENTRIES = 2**21
+BAND_ENTRIES = 2**17
+# Rows share a group if their numbers agree in the leading bit and in so many after it. So a group
+# has at most 1/512 of the rows, however many turn up, and the first rows, often the longest, have
+# one each.
+_GROUP_BITS = 9
+_FIRST_ROWS = np.concatenate(
+    [np.arange(2**_GROUP_BITS)]
+    + [np.arange(2**_GROUP_BITS, 2 ** (_GROUP_BITS + 1)) << shift for shift in range(22)]
+)
 
 
 def pack(rows: Array, columns: Array, values: Array, times: Array | None) -> Array:
@@ -25,83 +38,134 @@ def pack(rows: Array, columns: Array, values: Array, times: Array | None) -> Arr
     return entries
 
 
-def join(parts: list[Array]) -> Array:
-    # NumPy would copy records one field at a time.
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
-
-
 class EntrySorter:
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
-        self._runs: list[Path] = []
-        self._counts = np.zeros(0, np.int64)  # of entries, by row
+        self._starts: list[Array] = []  # where each group begins, in each run
+        self._buffer = np.empty(0)
         self.n_entries = 0
 
-    def add(self, runs: Iterator[Array]) -> None:
+    def add(self, parts: Iterator[Array]) -> None:
         """Take packed entries, in the order in which they were written."""
-        for entries, counts in in_threads(_by_row, filter(len, runs)):
-            self._runs.append(self._folder / f"{len(self._runs)}")
-            entries.tofile(self._runs[-1])
-            self._dtype = entries.dtype
-            self._counts = np.pad(self._counts, (0, max(0, len(counts) - len(self._counts))))
-            self._counts[: len(counts)] += counts
-            self.n_entries += len(entries)
+        run: list[Array] = []
+        for part in filter(len, parts):
+            run.append(part)
+            if sum(map(len, run)) >= RUN_ENTRIES:
+                self._spill(run)
+                run = []
+        if run:
+            self._spill(run)
 
     def bands(self, n_rows: int, n_columns: int) -> Iterator[tuple[Csr, Array | None]]:
         """Consecutive rows with sorted, unique columns, and the time of each entry."""
-        ends = np.cumsum(self._counts)
-        cuts = np.searchsorted(ends, np.arange(BAND_ENTRIES, self.n_entries, BAND_ENTRIES))
-        bounds = np.unique([0, *cuts, n_rows]).tolist()
-        offsets = [
-            np.searchsorted(np.fromfile(run, self._dtype)["row"], bounds).tolist()
-            if len(bounds) > 2
-            else [0, run.stat().st_size // self._dtype.itemsize]
-            for run in self._runs
-        ]
+        # Many runs would cut a small band into slices too short to be worth a read.
+        size = min(BAND_ENTRIES * (1 + len(self._starts) // 16), 4 * RUN_ENTRIES)
+        starts = np.sum(self._starts, axis=0, dtype=np.int64)
+        cuts = np.searchsorted(starts, np.arange(size, self.n_entries, size), "right") - 1
+        groups = np.unique([0, *cuts, np.searchsorted(_FIRST_ROWS, n_rows)])
 
-        def merge(band: int) -> tuple[Csr, Array | None]:
-            sizes = [each[band + 1] - each[band] for each in offsets]
-            entries = np.empty(sum(sizes), self._dtype)
-            places = pairwise(np.cumsum([0, *sizes]))
-            for run, each, (start, stop) in zip(self._runs, offsets, places, strict=True):
-                with run.open("rb") as file:
-                    file.seek(each[band] * entries.itemsize)
-                    file.readinto(entries[start:stop].view(np.uint8).data)
-            return _latest(entries, bounds[band], bounds[band + 1], n_columns)
+        def merge(band: tuple[int, int]) -> tuple[Csr, Array | None]:
+            first, stop = np.minimum(_FIRST_ROWS[list(band)], n_rows).tolist()
+            return _latest(self._read(*band), first, stop, n_columns)
 
-        return in_threads(merge, range(len(bounds) - 1))
+        return in_threads(merge, pairwise(groups.tolist()))
+
+    def _spill(self, parts: list[Array]) -> None:
+        counts = np.zeros(len(_FIRST_ROWS), np.int32)
+        for part in parts:
+            _count(part, counts)
+        starts = np.cumsum(counts, dtype=np.int32) - counts
+        if len(self._buffer) < (size := counts.sum()):
+            self._buffer = np.empty(size + size // 2, parts[0].dtype)
+        places, run = starts.copy(), self._buffer[:size]
+        for part in parts:
+            _scatter(part, places, run)
+        (self._folder / str(len(self._starts))).write_bytes(run.view(np.uint8).data)
+        self._starts.append(starts)
+        self.n_entries += len(run)
+
+    def _read(self, first: int, stop: int) -> Array:
+        """The entries of groups `first:stop`, run after run."""
+        ends = np.cumsum([0, *(starts[stop] - starts[first] for starts in self._starts)])
+        entries = np.empty(ends[-1], self._buffer.dtype)
+        for run, starts in enumerate(self._starts):
+            with (self._folder / str(run)).open("rb") as file:
+                file.seek(int(starts[first]) * entries.itemsize)
+                file.readinto(entries[ends[run] : ends[run + 1]].view(np.uint8).data)
+        return entries
 
 
-def _by_row(entries: Array) -> tuple[Array, Array]:
-    rows = entries["row"].astype(np.int64)
-    counts = np.bincount(rows)
-    return entries.take(_sort(rows, len(counts))[1]), counts
-
-
-def _latest(entries: Array, start: int, stop: int, n_columns: int) -> tuple[Csr, Array | None]:
-    cells = (entries["row"] - start).astype(np.int64) * n_columns + entries["column"]
-    cells, order = _sort(cells, (stop - start) * n_columns)
+def _latest(entries: Array, first: int, stop: int, n_columns: int) -> tuple[Csr, Array | None]:
+    # With each entry's position in its key's low bits, NumPy's vectorised sort is stable.
+    bits = len(entries).bit_length()
+    if (stop - first) * n_columns << bits <= 2**63:
+        order = _keys(entries, first, n_columns, bits)
+        order.sort()
+        order &= 2**bits - 1
+    else:
+        order = np.lexsort((entries["column"], entries["row"]))
     has_times = "time" in (entries.dtype.names or ())
-    if (same := cells[1:] == cells[:-1]).any():
-        if has_times:
-            tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
-            order[tied] = order[tied][np.lexsort((entries["time"][order[tied]], cells[tied]))]
-        last = np.r_[~same, True]
-        cells, order = cells[last], order[last]
-    entries = entries.take(order)
-    indptr = np.searchsorted(cells, np.arange(stop - start + 1) * n_columns)
-    band = Csr(entries["value"].copy(), entries["column"].copy(), indptr, n_columns)
-    return band, entries["time"].copy() if has_times else None
+    times = entries["time"].copy() if has_times else np.empty(0)
+    data, indices = np.empty(len(entries), np.float32), np.empty(len(entries), np.int32)
+    indptr = np.zeros(stop - first + 1, np.int64)
+    end = _gather(entries, times, order, first, data, indices, indptr)
+    band = Csr(data[:end], indices[:end], np.maximum.accumulate(indptr), n_columns)
+    return band, times[order[:end]] if has_times else None
 
 
-def _sort(keys: Array, limit: int) -> tuple[Array, Array]:
-    """The int64 `keys`, all below `limit`, sorted; and the stable order that sorts them."""
-    bits = len(keys).bit_length()
-    if limit << bits > 2**63:
-        order = np.argsort(keys, kind="stable")
-        return keys[order], order
-    # With each key's position in its low bits, NumPy's vectorised sort is stable, and far faster.
-    keys <<= bits
-    keys |= np.arange(len(keys))
-    keys.sort()
-    return keys >> bits, keys & ((1 << bits) - 1)
+@inline
+def _group(row: Any) -> Any:
+    # A float's bits are its exponent, and then the bits that follow the leading one.
+    leading = np.float64(row).view(np.int64) >> (52 - _GROUP_BITS)
+    return np.uint64(row if row < 2**_GROUP_BITS else leading - (1022 + _GROUP_BITS << _GROUP_BITS))
+
+
+@kernel
+def _count(entries: Array, counts: Array) -> None:
+    for at in range(len(entries)):
+        counts[_group(entries[at].row)] += 1
+
+
+@kernel
+def _scatter(entries: Array, places: Array, run: Array) -> None:
+    for at in range(len(entries)):
+        group = _group(entries[at].row)
+        run[np.uint32(places[group])] = entries[at]
+        places[group] += 1
+        prefetch(run, places[group] + 6)
+
+
+@kernel
+def _keys(entries: Array, first: int, n_columns: int, bits: int) -> Array:
+    keys = np.empty(len(entries), np.int64)
+    for at in range(len(entries)):
+        keys[at] = ((entries[at].row - first) * n_columns + entries[at].column) << bits | at
+    return keys
+
+
+@kernel
+def _gather(
+    entries: Array,
+    times: Array,
+    order: Array,
+    first: int,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+) -> int:
+    """Copy each cell's latest entry, leaving its position in `order`. Returns how many there are.
+
+    `indptr` gets the end of each row that has entries.
+    """
+    end, row, column = 0, -1, -1
+    for step in range(len(order)):
+        at = np.uint64(order[step])
+        entry = entries[at]
+        is_repeat = (entry.row == row) & (entry.column == column)
+        if len(times) and is_repeat and times[at] < times[order[end - 1]]:
+            continue
+        end += not is_repeat
+        row, column, last = entry.row, entry.column, np.uint64(end - 1)
+        data[last], indices[last], order[last] = entry.value, column, at
+        indptr[np.uint64(row - first + 1)] = end
+    return end

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from operator import call
 from typing import Any
 
+from sparsedist.ingest.ahead import chain_ahead
 from sparsedist.ingest.batch import Batch, Features
 from sparsedist.ingest.libsvm import LibsvmFeatures
-from sparsedist.ingest.parallel import in_threads
 from sparsedist.ingest.table_features import TableFeatures
+from sparsedist.parallel import in_threads
 from sparsedist.storage.files import SourceFile
 
 __all__ = ["Batch", "read_features", "same_features"]
@@ -22,7 +23,7 @@ def read_features(recipe: Mapping[str, Any], files: list[SourceFile]) -> Iterato
     no weight for them. `recipe["reading"]` holds the separator, `on_bad_rows` and the like.
     """
     features = _KINDS[recipe["kind"]].model_validate(recipe)
-    calls = (each for file in files for each in features.batches(file, training=False))
+    calls = chain_ahead(features.batches(file, training=False) for file in files)
     return (batch for batch in in_threads(call, calls) if batch.X.shape[0])
 
 

@@ -4,7 +4,8 @@ With h(text, seed) for MurmurHash3, a value of column `a` goes to h(value, h("a"
 of values of the cross (a, b) to h(value_b, h(value_a, h("a*b", 0))), both modulo 2^bits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,148 +16,126 @@ import scipy.sparse
 from sparsedist.arrays import Array
 from sparsedist.ingest.murmur import hash_strings
 from sparsedist.ingest.options import Column
-from sparsedist.ingest.stored import write_texts
-from sparsedist.ingest.tabular.cells import string_parts
+from sparsedist.ingest.strings import is_empty
+from sparsedist.ingest.tabular import Page
 from sparsedist.ingest.tabular.header import plain
+from sparsedist.ingest.transpose import transposed
+from sparsedist.ingest.words import split_words
 from sparsedist.kernels.jit import kernel
-from sparsedist.storage.datasets import Dataset
-from sparsedist.storage.writing import write_array
 
-MAX_NAMES = 2**20
-_NAME_LENGTH = 100
-# Lower-cases ASCII letters, and turns the rest of ASCII apart from digits into spaces.
-_FOLD = bytes(
-    byte if byte > 127 else ord(chr(byte).lower() if chr(byte).isalnum() else " ")
-    for byte in range(256)
-)
+# The slot of an empty value. It sorts after all others.
+ABSENT = 2**31 - 1
 
 
-class Field(NamedTuple):
-    """The tokens that one column or cross gives for a page."""
+class Tokens(NamedTuple):
+    """The values, or words, that some columns of a page hold."""
 
-    prefixes: list[str]  # what stands before each part in a readable name
-    parts: list[Any]  # Arrow strings, one array for each column
-    rows: Array | None  # the row of each token; None if there is one a row
-    hashes: Array
-    present: Array  # false where a part is empty
+    slots: Array  # int32: the hash of each, modulo 2^bits
+    rows: Array | None  # the row of each; None if there is one a row, column after column
+    spell: Callable[[Array], Any]  # the readable names of those at some positions
 
 
-def categories(columns: Sequence[Column], values: list[Any]) -> Field:
-    """One categorical column, or the cross of several."""
-    prefixes = [f"{' & ' * (at > 0)}{column}=" for at, column in enumerate(columns)]
-    return _field("*".join(str(plain(column)) for column in columns), prefixes, values, None)
+def categories(page: Page, columns: Sequence[Column], bits: int) -> Tokens:
+    """All categorical columns at once, so that a wide table costs no more a value."""
+    values, counts, picks = page.coded_categories(columns)
+    seeds, prefixes = _seeds_and_prefixes(tuple(columns))
+    slots = _slots([values], np.repeat(seeds, counts), bits)
+
+    def spell(at: Array) -> Any:
+        return _joined(
+            prefixes.take(at // page.n_rows), values.take(at if picks is None else picks[at])
+        )
+
+    return Tokens(slots if picks is None else slots.take(picks), None, spell)
 
 
-def words(column: Column, text: Any) -> Field:
-    """The runs of letters and digits in each row, in lower case."""
-    if string_parts(text)[1].max(initial=0) > 127:
-        text = pc.replace_substring_regex(pc.utf8_lower(text), r"[^\pL\pN\pM[:ascii:]]", " ")
-    offsets, data = string_parts(text)
-    folded = pa.py_buffer(data.tobytes().translate(_FOLD))
-    lists = pc.ascii_split_whitespace(
-        pa.StringArray.from_buffers(len(text), pa.py_buffer(offsets), folded)
-    )
-    rows = pc.list_parent_indices(lists).to_numpy()
-    return _field(f"{plain(column)}:", [f"{column}:"], [lists.flatten()], rows)
+def cross(page: Page, columns: Sequence[Column], bits: int) -> Tokens:
+    parts = [page.categories(column) for column in columns]
+
+    def spell(at: Array) -> Any:
+        pairs = zip(columns, parts, strict=True)
+        named = (_joined(f"{column}=", part.take(at)) for column, part in pairs)
+        return pc.binary_join_element_wise(*named, " & ")
+
+    seed = _seeds(["*".join(str(plain(column)) for column in columns)])
+    return Tokens(_slots(parts, seed, bits), None, spell)
 
 
-def _field(name: str, prefixes: list[str], parts: list[Any], rows: Array | None) -> Field:
-    hashes, present = hash_strings(pa.array([name])), np.ones(len(parts[0]), bool)
-    for part in parts:
-        hashes, offsets = hash_strings(part, hashes), string_parts(part)[0]
-        present &= offsets[1:] != offsets[:-1]
-    return Field(prefixes, parts, rows, hashes, present)
+def words(page: Page, column: Column, bits: int) -> Tokens:
+    found, rows = split_words(page.text(column))
+    slots = _slots([found], _seeds([f"{plain(column)}:"]), bits)
+    return Tokens(slots, rows, lambda at: _joined(f"{column}:", found.take(at)))
 
 
-def sparse_rows(numbers: Array, fields: list[Field], bits: int) -> Any:
+def sparse_rows(numbers: Array, tokens: list[Tokens], bits: int) -> Any:
     """CSR rows: `numbers` (n, d), without zeros and gaps, and then 2^bits indicator columns."""
     n_rows, n_numbers = numbers.shape
-    keys, end = np.empty(sum(len(field.hashes) for field in fields), np.uint64), 0
-    every_row = np.arange(n_rows)
-    every_row.flags.writeable = False  # as Arrow's are, so that the kernel is compiled once
-    for field in fields:
-        rows = every_row if field.rows is None else field.rows
-        end = _add_keys(rows, field.hashes, field.present, 2**bits - 1, keys, end)
-    keys = keys[:end]
-    keys.sort()
-    data, indices = (np.empty(end + numbers.size, dtype) for dtype in (np.float32, np.int32))
+    slots, starts = _sorted_by_row(tokens, n_rows)
+    data, indices = (np.empty(len(slots) + numbers.size, each) for each in (np.float32, np.int32))
     indptr = np.zeros(n_rows + 1, np.int32)
-    end = _merge(np.array(numbers, np.float32, order="C"), keys, data, indices, indptr)
+    end = _merge(np.array(numbers, np.float32, order="C"), slots, starts, data, indices, indptr)
     shape = n_rows, n_numbers + 2**bits
     return scipy.sparse.csr_array((data[:end], indices[:end], indptr), shape=shape)
 
 
-def new_names(
-    fields: list[Field], bits: int, named: Array, good: Array | None
-) -> tuple[Array, Any] | None:
-    """The hashes, modulo 2^bits, that are not flagged in `named`, and a name for each."""
-    found, names = [], []
-    for field in fields:
-        slots = field.hashes & np.uint32(2**bits - 1)
-        new = field.present & ~named.take(slots)
-        if good is not None:
-            new &= good if field.rows is None else good[field.rows]
-        if len(tokens := np.flatnonzero(new)):
-            found.append(slots[tokens])
-            pairs = zip(field.prefixes, field.parts, strict=True)
-            pieces = [each for prefix, part in pairs for each in (prefix, part.take(tokens))]
-            names.append(pc.binary_join_element_wise(*pieces, ""))
-    return (np.concatenate(found), pa.concat_arrays(names)) if found else None
+def rows_of(tokens: Tokens, n_rows: int) -> Array:
+    return np.resize(np.arange(n_rows), len(tokens.slots)) if tokens.rows is None else tokens.rows
 
 
-class FeatureNames:
-    """Readable names for the numeric columns, and for the first hashed ones that turn up."""
+def _sorted_by_row(tokens: list[Tokens], n_rows: int) -> tuple[Array, Array]:
+    """All slots, ascending within each row, and where each row starts."""
+    slots = tokens[0].slots if len(tokens) == 1 else np.concatenate([each.slots for each in tokens])
+    if n_rows and all(each.rows is None for each in tokens):
+        # NumPy sorts a short row inside its vector registers.
+        grid = transposed(slots.reshape(-1, n_rows))
+        grid.sort()
+        return grid.reshape(-1), np.arange(n_rows + 1) * grid.shape[1]
+    keys = np.concatenate([rows_of(each, n_rows) for each in tokens], dtype=np.int64)
+    starts = np.cumsum(np.bincount(keys, minlength=n_rows))
+    keys <<= 32
+    keys |= slots
+    keys.sort()
+    return keys.astype(np.int32), np.r_[0, starts]
 
-    def __init__(self, numeric: list[str], bits: int, previous: Dataset | None) -> None:
-        self.named, self._first = np.zeros(2**bits, bool), len(numeric)
-        columns, names = np.arange(len(numeric)), numeric
-        if previous:
-            columns, stored = (
-                previous.arrays[member].compute(scheduler="sync")
-                for member in ("feature_index", "feature_names")
-            )
-            names = stored.tolist()
-        self._columns, self._names = [columns], [pa.array(names, pa.string())]
-        self.named[columns[self._first :] - self._first] = True
-        self._room = MAX_NAMES + self._first - len(columns)
 
-    def add(self, slots: Array, names: Any) -> None:
-        new = np.flatnonzero(~self.named[slots])
-        first = new[np.unique(slots[new], return_index=True)[1]][: self._room]
-        self._columns.append(slots[first].astype(np.int64) + self._first)
-        self._names.append(pc.utf8_slice_codeunits(names.take(first), 0, _NAME_LENGTH))
-        self._room -= len(first)
-        self.named[slots[first] if self._room else ...] = True
+@lru_cache(8)
+def _seeds_and_prefixes(columns: tuple[Column, ...]) -> tuple[Array, Any]:
+    prefixes = pa.array([f"{column}=" for column in columns])
+    return _seeds([str(plain(column)) for column in columns]), prefixes
 
-    def write(self, url: str) -> None:
-        columns = np.concatenate(self._columns)
-        order = np.argsort(columns)
-        write_array(columns[order], f"{url}/feature_index")
-        write_texts(pa.concat_arrays(self._names).take(order), f"{url}/feature_names")
+
+def _seeds(names: list[str]) -> Array:
+    return hash_strings(pa.array(names))
+
+
+def _slots(parts: list[Any], hashes: Array, bits: int) -> Array:
+    for part in parts:
+        hashes = hash_strings(part, hashes)
+    hashes &= np.uint32(2**bits - 1)
+    for part in parts:
+        hashes[is_empty(part)] = ABSENT
+    return hashes.view(np.int32)
+
+
+def _joined(prefix: Any, text: Any) -> Any:
+    return pc.binary_join_element_wise(prefix, text, "")
 
 
 @kernel
-def _add_keys(rows: Array, hashes: Array, present: Array, mask: int, keys: Array, end: int) -> int:
-    """Append row · 2³² + column for each token that is present."""
-    for token in range(len(hashes)):
-        keys[np.uint64(end)] = rows[token] << 32 | hashes[token] & mask
-        end += present[token]
-    return end
-
-
-@kernel
-def _merge(numbers: Array, keys: Array, data: Array, indices: Array, indptr: Array) -> int:
-    """Fill CSR rows from dense `numbers` and sorted `keys`, each key once. Returns the count."""
-    one = np.uint64(1)
-    end, at, previous = np.uint64(0), np.uint64(0), ~np.uint64(0)
+def _merge(
+    numbers: Array, slots: Array, starts: Array, data: Array, indices: Array, indptr: Array
+) -> int:
+    """Fill CSR rows from dense `numbers` and sorted `slots`, each slot once. Returns the count."""
+    end = np.uint64(0)
     for row in range(len(numbers)):
         for column in range(numbers.shape[1]):
             data[end], indices[end] = numbers[row, column], column
             end += np.uint64(abs(numbers[row, column]) > 0)  # false for NaN too
-        while at < len(keys) and keys[at] >> np.uint64(32) == np.uint64(row):
-            data[end], indices[end] = 1, np.int32(keys[at]) + numbers.shape[1]
-            end += np.uint64(keys[at] != previous)
-            previous = keys[at]
-            at += one
+        previous = np.int32(ABSENT)
+        for at in range(starts[row], starts[row + 1]):
+            slot = slots[np.uint64(at)]
+            data[end], indices[end] = 1, slot + numbers.shape[1]
+            end += np.uint64((slot != previous) & (slot != ABSENT))
+            previous = slot
         indptr[row + 1] = end
     return int(end)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.murmur import hash_strings
-from sparsedist.ingest.tabular.cells import string_parts
+from sparsedist.ingest.strings import first_bytes, string_parts, word_at
 from sparsedist.kernels.jit import inline, kernel
 from sparsedist.kernels.simd import prefetch
 
@@ -16,10 +16,25 @@ _u64 = np.uint64
 # An id of up to this many bytes is its own key, so that finding it costs one cache miss.
 _SHORT = 7
 _SPREAD = _u64(0x9E3779B97F4A7C15)
+# Ids that are plain numbers below this are looked up by value, in a table that stays in the cache.
+_PLAIN_LIMIT = 2**25
 
 
 def keys_of(ids: Any) -> Array:
-    """A non-zero uint64 for each id, to pass to `IdMap.number`. Any thread can work these out."""
+    """What `IdMap.number` finds text or integer ids by. Any thread can work these out.
+
+    They are the int32 values if all ids are plain numbers, and otherwise a non-zero uint64 each.
+    """
+    if pa.types.is_integer(ids.type):
+        values = ids.to_numpy()
+        if values.min(initial=0) >= 0 and values.max(initial=0) < _PLAIN_LIMIT:
+            return np.array(values, np.int32)
+        return _text_keys(ids.cast(pa.string()))
+    values = np.empty(len(ids), np.int32)
+    return values if _read_plain_numbers(*string_parts(ids), values) else _text_keys(ids)
+
+
+def _text_keys(ids: Any) -> Array:
     offsets, data = string_parts(ids)
     any_long = np.diff(offsets).max(initial=0) > _SHORT
     keys = hash_strings(ids).astype(_u64) if any_long else np.empty(len(ids), _u64)
@@ -33,6 +48,7 @@ class IdMap:
     def __init__(self) -> None:
         self._slots = np.zeros((1, 2), _u64)  # key (0 if free), number
         self._offsets, self._data = np.zeros(1, np.int64), np.zeros(0, np.uint8)
+        self._by_value = np.zeros(_PLAIN_LIMIT, np.int32)  # number + 1; only pages in use take room
         self._count = 0
 
     def __len__(self) -> int:
@@ -40,6 +56,16 @@ class IdMap:
 
     def number(self, ids: Any, keys: Array) -> Array:
         """The int32 number of each id. New ids get the next numbers."""
+        if keys.dtype == _u64:
+            return self._number_text(ids.cast(pa.string()), keys)
+        numbers = _look_up(self._by_value, keys)
+        if len(new := np.flatnonzero(numbers < 0)):
+            text = ids.take(new).cast(pa.string())
+            numbers[new] = self._number_text(text, _text_keys(text))
+            self._by_value[keys[new]] = numbers[new] + 1
+        return numbers
+
+    def _number_text(self, ids: Any, keys: Array) -> Array:
         offsets, data = string_parts(ids)
         numbers, done = np.empty(len(ids), np.int32), 0
         while done < len(ids):
@@ -72,17 +98,35 @@ def _fill_keys(offsets: Array, data: Array, keys: Array) -> None:
         start, length = _u64(offsets[row]), _u64(offsets[row + 1] - offsets[row])
         if length > _SHORT:
             keys[row] |= _u64(1) << _u64(63)
-            continue
-        word = _u64(0)
-        if start + _u64(8) <= _u64(len(data)):  # a fixed count compiles to one load
-            for at in range(8):
-                word |= _u64(data[start + _u64(at)]) << _u64(8 * at)
         else:
-            for at in range(length):
-                word |= _u64(data[start + _u64(at)]) << _u64(8 * at)
-        keys[row] = word & ((_u64(1) << _u64(8) * length) - _u64(1)) | (length + _u64(1)) << _u64(
-            56
-        )
+            keys[row] = first_bytes(word_at(data, start), length) | (length + _u64(1)) << _u64(56)
+
+
+@kernel
+def _read_plain_numbers(offsets: Array, data: Array, values: Array) -> bool:
+    """Fill `values`, if each id is a number below the limit with no sign and no leading zero."""
+    for row in range(len(values)):
+        start, length = _u64(offsets[row]), _u64(offsets[row + 1] - offsets[row])
+        # All digits at once: a byte each, then joined in pairs, in fours and in eights.
+        digits = word_at(data, start) ^ _u64(0x3030303030303030)
+        is_padded = (digits & _u64(0xFF) == 0) & (length > 1)
+        digits <<= (_u64(64) - _u64(8) * length) & _u64(63)
+        above_nine = (digits | (digits + _u64(0x7676767676767676))) & _u64(0x8080808080808080)
+        digits = (digits * _u64(10) + (digits >> _u64(8))) & _u64(0x00FF00FF00FF00FF)
+        digits = (digits * _u64(100) + (digits >> _u64(16))) & _u64(0x0000FFFF0000FFFF)
+        value = (digits * _u64(10_000) + (digits >> _u64(32))) & _u64(0xFFFFFFFF)
+        if is_padded | (above_nine != 0) | (length - _u64(1) > 7) | (value >= _PLAIN_LIMIT):
+            return False
+        values[row] = value
+    return True
+
+
+@kernel
+def _look_up(by_value: Array, values: Array) -> Array:
+    numbers = np.empty(len(values), np.int32)
+    for row in range(len(values)):
+        numbers[row] = by_value[np.uint32(values[row])] - 1
+    return numbers
 
 
 @inline

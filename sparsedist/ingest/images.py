@@ -1,18 +1,19 @@
 """Pictures to a sample of their square patches, one a row."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, NonNegativeInt, PositiveInt
+from scipy.ndimage import minimum_filter
 
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import BadRowOptions, logger
-from sparsedist.ingest.parallel import in_threads
 from sparsedist.ingest.pictures import find_images, read_image, read_outline, without_alpha
 from sparsedist.ingest.reader import Reader
+from sparsedist.parallel import in_threads
 from sparsedist.storage.datasets import Dataset
 from sparsedist.storage.files import SourceFile
 from sparsedist.storage.writing import RowWriter
@@ -21,6 +22,12 @@ T = TypeVar("T")
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
 _VALUES_AT_A_TIME = 2**20
+
+
+class _Survey(NamedTuple):
+    n_positions: int
+    is_colour: bool
+    no_data: float | None
 
 
 class ImagesReader(Reader, BadRowOptions):
@@ -40,37 +47,41 @@ class ImagesReader(Reader, BadRowOptions):
 
     def write(self, files: list[SourceFile], url: str, previous: Dataset | None) -> dict[str, Any]:
         size = self.patch_size
-        outlines = list(in_threads(lambda file: self._unless_bad(read_outline, file), files))
-        heights, widths, in_colour = np.array([each or (0, 0, 0) for each in outlines]).T
-        positions = np.maximum(heights - size + 1, 0) * np.maximum(widths - size + 1, 0)
-        channels = self.channels or (3 if in_colour.any() else 1)
+        surveys = list(in_threads(lambda file: self._unless_bad(self._survey, file), files))
+        positions = np.array([each.n_positions if each else 0 for each in surveys])
+        channels = self.channels or (3 if any(each and each.is_colour for each in surveys) else 1)
         seeds = np.random.SeedSequence(self.random_state).spawn(len(files) + 1)
         shares = _shares(positions, self.n_patches, np.random.default_rng(seeds[-1]))
-        drawn = np.flatnonzero(shares)
-        writer, n_bad = (
-            RowWriter(f"{url}/X", np.float32, (size**2 * channels,)),
-            outlines.count(None),
-        )
-        pictures = in_threads(lambda at: self._unless_bad(read_image, files[at]), drawn)
-        for at, pixels in zip(drawn, pictures, strict=True):
-            if pixels is None:
-                n_bad += 1
-                continue
-            picks = np.random.default_rng(seeds[at]).choice(
-                positions[at], shares[at], replace=False
-            )
-            for part in np.array_split(picks, len(picks) * size**2 // _VALUES_AT_A_TIME + 1):
-                writer.append(self._patches(np.atleast_3d(without_alpha(pixels)), part, channels))
-        if writer.n_rows == 0:
-            raise InputError(
-                f"none of the {len(files)} files is a picture of {size}×{size} or more"
-            )
-        writer.close()
+
+        def draw(at: int) -> tuple[Array, Array] | None:
+            survey, pixels = surveys[at], self._unless_bad(read_image, files[at])
+            if survey is None or pixels is None:
+                return None
+            pixels, random = np.atleast_3d(without_alpha(pixels)), np.random.default_rng(seeds[at])
+            picks = random.choice(positions[at], shares[at], replace=False)
+            if survey.no_data is not None:
+                picks = np.flatnonzero(self._is_whole(pixels, survey.no_data))[picks]
+            return pixels, picks
+
+        n_bad = surveys.count(None)
+        with RowWriter(f"{url}/X", np.float32, (size**2 * channels,)) as writer:
+            for drawn in in_threads(draw, np.flatnonzero(shares).tolist()):
+                if drawn is None:
+                    n_bad += 1
+                    continue
+                pixels, picks = drawn
+                for part in np.array_split(picks, len(picks) * size**2 // _VALUES_AT_A_TIME + 1):
+                    writer.append(self._patches(pixels, part, channels))
+            if writer.n_rows == 0:
+                raise InputError(
+                    f"none of the {len(files)} files is a picture with {size}×{size} pixels of data"
+                )
+            writer.close()
         summary = {
             "patches": writer.n_rows,
             "files": len(files),
             "skipped_files": n_bad,
-            "smaller_than_a_patch": int((positions == 0).sum()) - outlines.count(None),
+            "smaller_than_a_patch": int((positions == 0).sum()) - surveys.count(None),
         }
         return {
             "patch_size": size,
@@ -78,6 +89,20 @@ class ImagesReader(Reader, BadRowOptions):
             "remove_mean": self.remove_mean,
             "summary": summary,
         }
+
+    def _survey(self, file: SourceFile) -> _Survey:
+        height, width, is_colour, no_data = read_outline(file)
+        count = max(height - self.patch_size + 1, 0) * max(width - self.patch_size + 1, 0)
+        if count and no_data is not None:
+            pixels = np.atleast_3d(without_alpha(read_image(file)))
+            count = int(np.count_nonzero(self._is_whole(pixels, no_data)))
+        return _Survey(count, is_colour, no_data)
+
+    def _is_whole(self, pixels: Array, no_data: float) -> Array:
+        """For each position, whether its patch is clear of pixels that are `no_data` throughout."""
+        size, has_data = self.patch_size, (pixels != no_data).any(axis=2)
+        whole = minimum_filter(has_data, size, origin=-(size // 2))
+        return np.asarray(whole[: len(whole) - size + 1, : whole.shape[1] - size + 1])
 
     def _unless_bad(self, read: Callable[[SourceFile], T], file: SourceFile) -> T | None:
         try:

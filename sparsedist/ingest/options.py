@@ -64,7 +64,7 @@ class TableOptions(TextOptions):
     quotes: bool | None = None  # whether " encloses fields, or is a character like any other
     missing: OneOrMore[float | str] = []  # values that mark a gap
 
-    @field_validator("separator", mode="before")
+    @field_validator("separator", mode="before", json_schema_input_type=str | None)
     @classmethod
     def _spelled_out(cls, separator: Any) -> Any:
         return {"\\t": "\t", "tab": "\t", "space": " "}.get(str(separator), separator)

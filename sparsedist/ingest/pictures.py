@@ -1,11 +1,10 @@
-"""Read and write picture files without losing bits."""
+"""Find, read and write picture files without losing bits."""
 
-import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -14,6 +13,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
+from sparsedist.ingest.picture_encoding import NO_DATA, Notes, encode
 from sparsedist.ingest.streams import open_stored, shown
 from sparsedist.storage import places
 from sparsedist.storage.files import NoFilesError, SourceFile, find_files
@@ -42,6 +42,15 @@ _UPRIGHT = {
 }
 
 
+class Outline(NamedTuple):
+    """What is known of a picture without decoding it. The sides may yet be swapped."""
+
+    height: int
+    width: int
+    is_colour: bool
+    no_data: float | None
+
+
 def find_images(source: str | list[str]) -> list[SourceFile]:
     """The pictures at `source`. Notes and label files that lie among them are passed over."""
     files = find_files(source)
@@ -67,7 +76,7 @@ def read_image(file: SourceFile) -> Array:
             pixels = imagecodecs.png_decode(stream.read())  # Pillow keeps 8 bits of 16-bit colour
         else:
             mode = ("L" if _is_grey(image) else "RGB") + "A" * image.has_transparency_data
-            pixels = np.asarray(image.convert(mode))
+            pixels = np.asarray(image if image.mode == mode else image.convert(mode))
         # Asked last: Pillow turns a TIFF as it loads it, and then drops the tag.
         orientation = image.getexif().get(ExifTags.Base.Orientation)
     swap, down, across = _UPRIGHT.get(orientation, (False, 1, 1))
@@ -77,10 +86,16 @@ def read_image(file: SourceFile) -> Array:
     return np.array(pixels, order="C")
 
 
-def read_outline(file: SourceFile) -> tuple[int, int, bool]:
-    """A picture's two sides and whether it is in colour, without decoding it."""
+def read_outline(file: SourceFile) -> Outline:
     with _opened(file) as (image, _):
-        return image.height, image.width, not _is_grey(image)
+        declared = image.tag_v2.get(NO_DATA) if image.format == "TIFF" else None
+        no_data = None if declared is None else float(declared)
+        return Outline(image.height, image.width, not _is_grey(image), no_data)
+
+
+def read_no_data(file: SourceFile) -> float | None:
+    """The value that a TIFF declares to mark pixels without a measurement, as GDAL writes it."""
+    return read_outline(file).no_data
 
 
 def without_alpha(pixels: Array) -> Array:
@@ -90,8 +105,11 @@ def without_alpha(pixels: Array) -> Array:
     return pixels[..., 0] if pixels.shape[2] == 2 else pixels[..., :3]
 
 
-def write_image(pixels: Array, url: places.Url) -> None:
-    """Write a uint8 or uint16 picture in the format of its extension. Only JPEG loses detail."""
+def write_image(pixels: Array, url: places.Url, like: SourceFile | None = None) -> None:
+    """Write a uint8 or uint16 picture in the format of its extension. Only JPEG loses detail.
+
+    It gets the colour profile, resolution and tags of `like`, as far as the format holds them.
+    """
     name, kind = places.redact(url), _FORMATS.get(_suffix(str(url)))
     if kind is None:
         raise InputError(f"cannot write {name}: its extension must be one of {', '.join(_FORMATS)}")
@@ -100,20 +118,11 @@ def write_image(pixels: Array, url: places.Url) -> None:
     shapes = [(), (3,)] if kind in ("JPEG", "BMP") else [(), (2,), (3,), (4,)]
     if pixels.dtype not in depths or pixels.ndim < 2 or pixels.shape[2:] not in shapes:
         raise InputError(f"{name}: {kind} cannot hold {pixels.dtype} of shape {pixels.shape}")
-    content = io.BytesIO()
-    if kind == "PNG":
-        content.write(imagecodecs.png_encode(pixels))
-    elif kind == "TIFF":
-        tifffile.imwrite(
-            content,
-            pixels,
-            photometric="rgb" if without_alpha(pixels).ndim == 3 else "minisblack",
-            extrasamples=["unassalpha"] if _has_alpha(pixels) else None,
-            compression="zlib",
-        )
-    else:
-        Image.fromarray(pixels).save(content, kind, quality=95, subsampling=0, lossless=True)
-    places.write_bytes(url, content.getvalue())
+    notes, is_colour = Notes(), without_alpha(pixels).ndim == 3
+    if like is not None:
+        with _opened(like) as (image, _):
+            notes = Notes.of(image, is_colour)
+    places.write_bytes(url, encode(pixels, kind, notes))
 
 
 @contextmanager

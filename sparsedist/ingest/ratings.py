@@ -3,6 +3,8 @@
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +13,15 @@ from pydantic import model_validator
 
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
-from sparsedist.ingest import entries, ledger
+from sparsedist.ingest import ledger
+from sparsedist.ingest.ahead import chain_ahead
 from sparsedist.ingest.entries import EntrySorter, pack
 from sparsedist.ingest.ids import IdMap, keys_of
 from sparsedist.ingest.options import Column, Options, TableOptions
-from sparsedist.ingest.parallel import in_threads
 from sparsedist.ingest.reader import Reader
 from sparsedist.ingest.stored import StoredRows, no_rows, write_texts
 from sparsedist.ingest.tabular import Page, Wanted, read_pages
+from sparsedist.parallel import in_threads
 from sparsedist.storage.datasets import Dataset
 from sparsedist.storage.files import SourceFile
 from sparsedist.storage.writing import CsrWriter, RowWriter
@@ -70,7 +73,7 @@ def _read_id_columns(
         table = pa.table([page.ids(name) for name in names], roles)
         return table if (good := page.good_rows()) is None else table.filter(good)
 
-    pages = (page for file in files for page in read_pages(file, options, wanted))
+    pages = chain_ahead(read_pages(file, options, wanted) for file in files)
     return filter(len, in_threads(convert, pages))
 
 
@@ -102,13 +105,16 @@ class RatingsReader(Reader, PairOptions):
             sorter = EntrySorter(folder)
             if previous and n_held:
                 counts.update({key: previous.attributes["summary"][key] for key in counts})
-                sorter.add(_stored_runs(previous))
-            sorter.add(self._runs(files[n_held:], users, items, counts))
+                sorter.add(_stored_entries(previous))
+            sorter.add(self._entries(files[n_held:], users, items, counts))
             if sorter.n_entries == 0:
                 raise no_rows(files, counts["skipped_rows"])
-            n_ratings = self._write_matrix(sorter, url, len(users), len(items))
-        write_texts(users.ids(), f"{url}/row_ids")
-        write_texts(items.ids(), f"{url}/column_ids")
+            steps: tuple[Callable[[], Any], ...] = (
+                partial(self._write_matrix, sorter, url, len(users), len(items)),
+                partial(write_texts, users.ids(), f"{url}/row_ids"),
+                partial(write_texts, items.ids(), f"{url}/column_ids"),
+            )
+            n_ratings, *_ = in_threads(call, steps)
         counts["repeated_pairs"] += sorter.n_entries - n_ratings
         summary = {
             "ratings": n_ratings,
@@ -126,7 +132,7 @@ class RatingsReader(Reader, PairOptions):
             "summary": summary | counts,
         }
 
-    def _runs(
+    def _entries(
         self, files: list[SourceFile], users: IdMap, items: IdMap, counts: Counter[str]
     ) -> Iterator[Array]:
         row, column, value, time = self.columns.model_dump().values()
@@ -135,21 +141,15 @@ class RatingsReader(Reader, PairOptions):
             numbers=[value],
             implied=_USUAL_NAMES if [row, column, value] == _USUAL_NAMES else (),
         )
-        pages = (page for file in files for page in read_pages(file, self, wanted))
-        run: list[Array] = []
+        pages = chain_ahead(read_pages(file, self, wanted) for file in files)
         for each in in_threads(self._convert, pages):
             counts.update(each.counts)
             rows, columns = users.number(*each.users), items.number(*each.items)
-            run.append(pack(rows, columns, each.values, each.times))
-            if sum(map(len, run)) >= entries.BAND_ENTRIES:
-                yield entries.join(run)
-                run = []
-        if run:
-            yield entries.join(run)
+            yield pack(rows, columns, each.values, each.times)
 
     def _convert(self, load: Callable[[], Page]) -> _Ratings:
         page, names = load(), self.columns
-        users, items = page.ids(names.row), page.ids(names.column)
+        users, items = (page.ids(name, or_integers=True) for name in (names.row, names.column))
         values = page.numbers(names.value, np.float32)
         times = None if names.time is None else page.seconds(names.time, self.time_format)
         gaps = np.isnan(values)
@@ -165,16 +165,19 @@ class RatingsReader(Reader, PairOptions):
         return _Ratings((users, keys_of(users)), (items, keys_of(items)), values, times, counts)
 
     def _write_matrix(self, sorter: EntrySorter, url: str, n_users: int, n_items: int) -> int:
-        matrix, times = CsrWriter(f"{url}/X", np.float32), RowWriter(f"{url}/entry_times", float)
         n_ratings = 0
-        for band, band_times in sorter.bands(n_users, n_items):
-            matrix.append(band)
-            n_ratings += len(band.data)
-            if band_times is not None:
-                times.append(band_times)
-        matrix.close(n_items)
-        if self.columns.time is not None:
-            times.close()
+        with (
+            CsrWriter(f"{url}/X", np.float32) as matrix,
+            RowWriter(f"{url}/entry_times", float) as times,
+        ):
+            for band, band_times in sorter.bands(n_users, n_items):
+                matrix.append(band)
+                n_ratings += len(band.data)
+                if band_times is not None:
+                    times.append(band_times)
+            matrix.close(n_items)
+            if self.columns.time is not None:
+                times.close()
         return n_ratings
 
 
@@ -190,7 +193,7 @@ def _known_ids(previous: Dataset | None, member: str) -> IdMap:
     return known
 
 
-def _stored_runs(previous: Dataset) -> Iterator[Array]:
+def _stored_entries(previous: Dataset) -> Iterator[Array]:
     stored_times = previous.arrays.get("entry_times")
     times = None if stored_times is None else StoredRows(stored_times)
     row = entry = 0

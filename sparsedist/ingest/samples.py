@@ -10,11 +10,12 @@ import xxhash
 
 from sparsedist.arrays import Array, Csr, Matrix
 from sparsedist.ingest import ledger
+from sparsedist.ingest.ahead import chain_ahead
 from sparsedist.ingest.batch import Batch, Features
-from sparsedist.ingest.hashing import FeatureNames
-from sparsedist.ingest.parallel import in_threads
+from sparsedist.ingest.feature_names import FeatureNames
 from sparsedist.ingest.stored import StoredRows, no_rows
 from sparsedist.ingest.streams import BLOCK_BYTES
+from sparsedist.parallel import in_threads
 from sparsedist.storage.datasets import Dataset
 from sparsedist.storage.encoding import is_text
 from sparsedist.storage.files import SourceFile
@@ -38,19 +39,18 @@ def write_samples(
     stored = {name: StoredRows(members[name]) for name in ("X", *_BESIDE) if name in members}
     entries = [ledger.entry(file) | {"rows": 0, "skipped": 0, "gaps": 0} for file in files]
 
-    def work() -> Iterator[tuple[Entry, Callable[[], Batch] | None]]:
-        for file, entry in zip(files, entries, strict=True):
-            if ledger.identity(entry) in held:
-                yield entry, None
-                continue
-            hasher, named = xxhash.xxh3_128(), names.named if names else None
-            for load in features.batches(file, training=True, hasher=hasher, named=named):
-                yield entry, load
-            entry["digest"] = hasher.hexdigest()
+    def work(file: SourceFile, entry: Entry) -> Iterator[tuple[Entry, Callable[[], Batch] | None]]:
+        if ledger.identity(entry) in held:
+            yield entry, None
+            return
+        hasher, named = xxhash.xxh3_128(), names.named if names else None
+        for load in features.batches(file, training=True, hasher=hasher, named=named):
+            yield entry, load
+        entry["digest"] = hasher.hexdigest()
 
     with ExitStack() as stack:
-        writer = _Members(url, stack)
-        for entry, batch in in_threads(lambda each: (each[0], each[1] and each[1]()), work()):
+        writer, loads = _Members(url, stack), chain_ahead(map(work, files, entries))
+        for entry, batch in in_threads(lambda each: (each[0], each[1] and each[1]()), loads):
             if batch is None:
                 old = held[ledger.identity(entry)]
                 entry.update(old, name=entry["name"])
@@ -113,13 +113,14 @@ class _Members:
         return width
 
     def _open(self, url: str, rows: Matrix, is_label: bool) -> Any:
+        enter = self._stack.enter_context
         if isinstance(rows, Csr):
-            return CsrWriter(url, rows.dtype)
+            return enter(CsrWriter(url, rows.dtype))
         if is_text(rows):
-            return RowWriter(url, object)
+            return enter(RowWriter(url, "T"))
         if is_label:
-            return _NumericLabels(url, self._stack.enter_context(tempfile.TemporaryFile()))
-        return RowWriter(url, rows.dtype, rows.shape[1:])
+            return _NumericLabels(url, enter(tempfile.TemporaryFile()))
+        return enter(RowWriter(url, rows.dtype, rows.shape[1:]))
 
 
 class _NumericLabels:
@@ -134,8 +135,8 @@ class _NumericLabels:
         self._spool.write(labels.data)
 
     def close(self) -> None:
-        writer = RowWriter(self._url, np.int64 if self._whole else np.float64)
         self._spool.seek(0)
-        while piece := self._spool.read(BLOCK_BYTES):
-            writer.append(np.frombuffer(piece))
-        writer.close()
+        with RowWriter(self._url, np.int64 if self._whole else np.float64) as writer:
+            while piece := self._spool.read(BLOCK_BYTES):
+                writer.append(np.frombuffer(piece))
+            writer.close()

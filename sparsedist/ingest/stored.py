@@ -38,10 +38,10 @@ class StoredRows:
 
 def write_texts(texts: Any, url: str) -> None:
     """Write an Arrow string array, with few of its values as Python objects at a time."""
-    writer = RowWriter(url, object)
-    for start in range(0, len(texts), _TEXTS_AT_A_TIME):
-        writer.append(texts[start : start + _TEXTS_AT_A_TIME].to_numpy(zero_copy_only=False))
-    writer.close()
+    with RowWriter(url, "T") as writer:
+        for start in range(0, len(texts), _TEXTS_AT_A_TIME):
+            writer.append(texts[start : start + _TEXTS_AT_A_TIME].to_numpy(zero_copy_only=False))
+        writer.close()
 
 
 def no_rows(files: list[SourceFile], n_skipped: int = 0) -> InputError:

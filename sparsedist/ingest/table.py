@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 
 from sparsedist.errors import InputError
 from sparsedist.ingest import ledger
+from sparsedist.ingest.feature_names import FeatureNames
 from sparsedist.ingest.features import same_features
-from sparsedist.ingest.hashing import FeatureNames
 from sparsedist.ingest.options import Column, OneOrMore, Options, TableOptions
 from sparsedist.ingest.reader import Reader
 from sparsedist.ingest.samples import write_samples

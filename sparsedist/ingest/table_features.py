@@ -11,6 +11,7 @@ from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest import hashing
 from sparsedist.ingest.batch import Batch, Features
+from sparsedist.ingest.feature_names import new_names
 from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.tabular import Page, Wanted, read_pages
 from sparsedist.storage.files import SourceFile
@@ -61,10 +62,10 @@ class TableFeatures(Features):
             page.reject(~(batch.weight >= 0), self.weight, "is not a weight of 0 or more")
         good = page.good_rows()
         if self.hash_bits:
-            fields = self._fields(page)
-            batch.X = hashing.sparse_rows(batch.X, fields, self.hash_bits)
+            tokens = self._tokens(page, self.hash_bits)
+            batch.X = hashing.sparse_rows(batch.X, tokens, self.hash_bits)
             if named is not None:
-                batch.names = hashing.new_names(fields, self.hash_bits, named, good)
+                batch.names = new_names(tokens, named, good)
         if good is not None:
             kept = (
                 None if each is None else each[good]
@@ -74,13 +75,11 @@ class TableFeatures(Features):
         batch.skipped, batch.gaps = page.skipped, int(np.count_nonzero(gaps))
         return batch
 
-    def _fields(self, page: Page) -> list[hashing.Field]:
-        crosses = [[each] for each in self.categorical] + self.crosses
-        names = {name for cross in crosses for name in cross}
-        values = {name: page.categories(name) for name in names}
+    def _tokens(self, page: Page, bits: int) -> list[hashing.Tokens]:
         return [
-            *(hashing.categories(cross, [values[name] for name in cross]) for cross in crosses),
-            *(hashing.words(name, page.text(name)) for name in self.text),
+            *([hashing.categories(page, self.categorical, bits)] if self.categorical else []),
+            *(hashing.cross(page, names, bits) for names in self.crosses),
+            *(hashing.words(page, name, bits) for name in self.text),
         ]
 
     def _labels(self, page: Page, name: Column) -> Array:
@@ -94,7 +93,7 @@ class TableFeatures(Features):
     def _labels_if_complete(self, page: Page, name: Column) -> Array | None:
         """Rows to be scored often have a label column that is not filled in yet."""
         strict = page.options.model_copy(update={"on_bad_rows": "error"})
-        alone = Page({name: page.columns[name]}, strict, str)
+        alone = Page(page.columns, strict, str)
         with suppress(InputError):
             labels = self._labels(alone, name)
             alone.good_rows()

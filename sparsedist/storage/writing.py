@@ -1,18 +1,22 @@
 """Write dense and sparse arrays as Zarr v3."""
 
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self
 
 import dask
 import dask.array as da
 import dask.threaded
 import numpy as np
 import scipy.sparse
+import zarr
 from dask.base import get_scheduler
+from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
-from sparsedist.arrays import Array, Csr, Matrix, stack_rows
+from sparsedist.arrays import Array, Csr, Matrix
 from sparsedist.errors import InputError
 from sparsedist.parallel import in_threads
 from sparsedist.regroup import regroup
@@ -26,6 +30,8 @@ from sparsedist.storage.reading import sources_of
 _BATCH, _REQUESTS = 2, 3
 # Readers cut sparse rows anywhere and decode the chunks at a cut twice, so these are smaller.
 _SPARSE_CHUNKS_IN_ONE = 4
+# The chunks that a `RowWriter` compresses and stores at a time.
+_WRITES = min(CPU_COUNT, 8)
 
 
 def write_zarr(array: Matrix, url: places.Url) -> None:
@@ -65,42 +71,68 @@ def in_order(parts: Sequence[Any]) -> Iterator[Any]:
 
 def write_csr(parts: Iterable[Matrix], url: places.Url, n_columns: int, dtype: Any) -> None:
     """Write consecutive bands of sparse rows as a CSR group, holding few of them in memory."""
-    writer = CsrWriter(url, dtype, np.int32 if n_columns < 2**31 else np.int64)
-    for part in parts:
-        writer.append(part if isinstance(part, Csr) else Csr.of(part))
-    writer.close(n_columns)
+    with CsrWriter(url, dtype, np.int32 if n_columns < 2**31 else np.int64) as writer:
+        for part in parts:
+            writer.append(part if isinstance(part, Csr) else Csr.of(part))
+        writer.close(n_columns)
 
 
 class RowWriter:
-    """Append rows to a new array whose length is not known beforehand."""
+    """Append rows to a new array whose length is not known beforehand, and then `close` it.
+
+    Full chunks are stored on other threads. Use it in a `with` block, so that after an error none
+    is still being written while the folder is cleared away.
+    """
 
     def __init__(
         self, url: places.Url, dtype: Any, row_shape: tuple[int, ...] = (), split: int = 1
     ) -> None:
-        self._url, self._dtype, self._row_shape = url, dtype, row_shape
-        self._chunk_rows = max(1, chunk_rows((0, *row_shape), dtype) // split)
+        n_rows = max(1, chunk_rows((0, *row_shape), dtype) // split)
+        self._url, self._chunk = url, np.empty((n_rows, *row_shape), dtype)
         self._array: Any = None
-        self._pending = [np.empty((0, *row_shape), dtype)]
+        self._pool = ThreadPoolExecutor(_WRITES)
+        self._under_way: deque[tuple[Future[None], Array]] = deque()
         self._written = self.n_rows = 0
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
     def append(self, rows: Array) -> None:
-        self._pending.append(np.asarray(rows, self._dtype))
-        self.n_rows += len(rows)
-        if whole := (self.n_rows - self._written) // self._chunk_rows * self._chunk_rows:
-            self._flush(whole)
+        while len(rows):
+            room = self._chunk[self.n_rows - self._written :]
+            count = min(len(room), len(rows))
+            room[:count], rows = rows[:count], rows[count:]
+            self.n_rows += count
+            if count == len(room):
+                self._store()
+                is_busy = len(self._under_way) > _WRITES
+                self._chunk = self._oldest_chunk() if is_busy else np.empty_like(self._chunk)
 
     def close(self) -> None:
-        self._flush(self.n_rows - self._written)
+        self._store()
+        while self._under_way:
+            self._oldest_chunk()
+        if self._array.shape[0] != self.n_rows:
+            self._array.resize((self.n_rows, *self._chunk.shape[1:]))
 
-    def _flush(self, count: int) -> None:
-        shape = (self._written + count, *self._row_shape)
+    def _store(self) -> None:
+        rows = self._chunk[: self.n_rows - self._written]
         if self._array is None:
-            self._array = create_array(self._url, shape, self._dtype, min(count, self._chunk_rows))
-        else:
-            self._array.resize(shape)
-        pending = stack_rows([part for part in self._pending if len(part)] or self._pending[:1])
-        _write_rows(self._array, self._written, pending[:count])
-        self._pending, self._written = [pending[count:]], shape[0]
+            self._array = create_array(self._url, rows.shape, rows.dtype, len(rows))
+        # The stored shape is brought up to date only at the end.
+        grown = self._array.metadata.update_shape((self.n_rows, *rows.shape[1:]))
+        target = zarr.Array(zarr.AsyncArray(grown, self._array.store_path))
+        stored = self._pool.submit(_write_rows, target, self._written, rows)
+        self._under_way.append((stored, self._chunk))
+        self._written = self.n_rows
+
+    def _oldest_chunk(self) -> Array:
+        stored, chunk = self._under_way.popleft()
+        stored.result()
+        return chunk
 
 
 class CsrWriter:
@@ -112,6 +144,13 @@ class CsrWriter:
         self._indices = RowWriter(f"{url}/indices", index_dtype, split=_SPARSE_CHUNKS_IN_ONE)
         self._indptr = RowWriter(f"{url}/indptr", np.int64)
         self._indptr.append(np.zeros(1))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for writer in (self._data, self._indices, self._indptr):
+            writer.__exit__()
 
     def append(self, rows: Csr) -> None:
         self._indptr.append(rows.indptr[1:].astype(np.int64) + self._data.n_rows)
@@ -145,4 +184,4 @@ def _write_rows(target: Any, start: int, rows: Array) -> None:
     # A pickled array forgets this setting.
     target = target.with_config({"write_empty_chunks": True})
     where = slice(start, start + len(rows)) if rows.ndim else ...
-    target[where] = rows.astype("T") if is_text(rows) else rows
+    target[where] = rows.astype("T", copy=False) if is_text(rows) else rows

@@ -50,4 +50,5 @@ def small_blocks(monkeypatch):
     """Make a file of a few kilobytes take the paths that a large one takes."""
     monkeypatch.setattr(streams, "BLOCK_BYTES", 500)
     monkeypatch.setattr("sparsedist.ingest.entries.BAND_ENTRIES", 64)
+    monkeypatch.setattr("sparsedist.ingest.entries.RUN_ENTRIES", 128)
     monkeypatch.setattr("sparsedist.ingest.tabular.binary._PAGE_VALUES", 200)

@@ -3,11 +3,12 @@ import wave
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.lib.stride_tricks import sliding_window_view
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from sparsedist.errors import InputError
-from sparsedist.ingest.pictures import read_image, write_image
+from sparsedist.ingest.pictures import read_image, read_no_data, write_image
 from sparsedist.storage.files import find_files
 
 
@@ -91,3 +92,44 @@ def test_a_signal_from_a_column_has_no_silent_gaps(ingest, save):
     for text in ("t,mV\n0,1.5\n1,\n2,2\n", 'mV\n1.5\n""\n2\n'):
         with pytest.raises(InputError, match=r"line 3.*gap"):
             ingest("signal", save(text), columns={"value": "mV"})
+
+
+def test_a_narrow_first_signal_does_not_round_the_others(ingest, tmp_path):
+    np.save(tmp_path / "1.npy", np.float32([0.5]))
+    np.save(tmp_path / "2.npy", [2.0**24 + 1])
+    data = ingest("signal", tmp_path / "*.npy")
+    assert data.X.tolist() == [0.5, 2**24 + 1]
+    assert [(each["start"], each["stop"]) for each in data.files] == [(0, 1), (1, 2)]
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_no_patch_touches_a_declared_no_data_pixel(ingest, tmp_path, size):
+    pixels = noise(9, 7, dtype=np.uint16) | 1
+    pixels[4, 2] = pixels[0, 6] = 0
+    tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=[(42113, "s", 0, "0", True)])
+    windows = sliding_window_view(pixels, (size, size)).reshape(-1, size**2)
+    found = np.rint(ingest("images", tmp_path / "a.tif", patch_size=size).X * 65535)
+    assert sorted(found.tolist()) == sorted(windows[windows.all(axis=1)].tolist())
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "webp"])
+def test_a_copy_keeps_the_profile_and_tags_and_is_not_turned_twice(tmp_path, suffix):
+    exif, profile = Image.Exif(), ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    exif.update({274: 6, 272: "camera", 34665: {34855: 400}})
+    source, copy = tmp_path / "a.jpg", tmp_path / f"b.{suffix}"
+    Image.fromarray(noise(5, 7, 3)).save(source, exif=exif, icc_profile=profile, dpi=(300, 300))
+    write_image(read(source), copy, like=find_files(str(source))[0])
+    assert read(copy).shape == (7, 5, 3)
+    with Image.open(copy) as image:
+        assert (image.info["icc_profile"], image.getexif()[272]) == (profile, "camera")
+        assert suffix == "tif" or image.getexif().get_ifd(34665) == {34855: 400}
+        assert suffix == "webp" or round(image.info["dpi"][0]) == 300
+
+
+def test_a_copy_of_a_map_keeps_its_place_and_no_data_value(tmp_path):
+    tags = [(42113, "s", 0, "7", True), (33550, "d", 3, (30.0, 30.0, 0.0), True)]
+    tifffile.imwrite(source := tmp_path / "a.tif", noise(5, 7, dtype=np.uint16), extratags=tags)
+    write_image(read(source), copy := tmp_path / "b.tif", like=find_files(str(source))[0])
+    assert read_no_data(find_files(str(copy))[0]) == 7
+    with Image.open(copy) as image:
+        assert image.tag_v2[33550] == (30, 30, 0)

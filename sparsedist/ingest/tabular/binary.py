@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -18,23 +18,23 @@ from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.streams import BLOCK_BYTES, open_stored, shown, signature
+from sparsedist.ingest.tabular.columns import Columns
 from sparsedist.ingest.tabular.header import Header, Wanted
 from sparsedist.ingest.tabular.page import Page
 from sparsedist.storage.files import SourceFile
 
 _PAGE_VALUES = BLOCK_BYTES // 4
+# Each column of a page has a fixed cost, so a wide table gets larger pages.
+_FEWEST_ROWS = 4096
 
 
 class _BinaryFile:
     def __init__(self, file: SourceFile, options: TableOptions, wanted: Wanted) -> None:
         self._file, self._options, self._wanted, self._name = file, options, wanted, shown(file)
 
-    def _page(self, columns: dict[Column, Any], start: int) -> Page:
-        plain = {
-            name: each.dictionary_decode() if isinstance(each, pa.DictionaryArray) else each
-            for name, each in columns.items()
-        }
-        return Page(plain, self._options, lambda row: f"{self._name}, row {start + row + 1}")
+    def _page(self, batch: Any, positions: dict[Column, int], start: int) -> Page:
+        columns = Columns(batch, positions)
+        return Page(columns, self._options, lambda row: f"{self._name}, row {start + row + 1}")
 
 
 class ParquetFile(_BinaryFile):
@@ -44,29 +44,54 @@ class ParquetFile(_BinaryFile):
 
     def pages(self) -> Iterator[Callable[[], Page]]:
         with open_stored(self._file) as stream:
-            # Unbuffered, a whole row group would be in memory at once.
+            metadata = (file := pq.ParquetFile(stream)).metadata
+            header = self._header(file.schema_arrow)
+            names = {key: header.names[at] for key, at in header.locate(self._wanted).items()}
+            read = {name: at for at, name in enumerate(dict.fromkeys(names.values()))}
+            if metadata.num_row_groups == 0:
+                return
+            group = metadata.row_group(0)
+            leaves = map(group.column, range(group.num_columns))
+            leaves_read = [each for each in leaves if _is_among(each, read)]
+            rows = _page_rows(leaves_read, group.num_rows)
             file = pq.ParquetFile(
-                stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+                stream,
+                metadata=metadata,
+                read_dictionary=[
+                    each.path_in_schema for each in leaves_read if _is_coded(each, rows)
+                ],
+                buffer_size=2**20,  # unbuffered, a whole row group would be in memory at once
+                pre_buffer=False,
+                page_checksum_verification=True,
             )
-            schema = file.schema_arrow
-            positions = self._header(schema).locate(self._wanted)
-            names = {column: schema.names[at] for column, at in positions.items()}
-            start, rows = 0, max(1, _PAGE_VALUES // _values_a_row(file, set(names.values())))
-            for batch in file.iter_batches(rows, columns=list(dict.fromkeys(names.values()))):
-                yield partial(self._page, {key: batch[name] for key, name in names.items()}, start)
+            start, positions = 0, {key: read[name] for key, name in names.items()}
+            for batch in file.iter_batches(rows, columns=list(read)):
+                yield partial(self._page, batch.select(list(read)), positions, start)
                 start += len(batch)
 
     def _header(self, schema: Any) -> Header:
         return Header(schema.names, self._name)
 
 
-def _values_a_row(file: Any, names: set[str]) -> int:
-    if file.num_row_groups == 0:
-        return 1
-    group = file.metadata.row_group(0)
-    leaves = map(group.column, range(group.num_columns))
-    values = sum(leaf.num_values for leaf in leaves if leaf.path_in_schema.split(".")[0] in names)
-    return int(max(len(names), values // max(1, group.num_rows)))
+def _is_among(leaf: Any, names: Container[Column]) -> bool:
+    return leaf.path_in_schema in names or leaf.path_in_schema.split(".")[0] in names
+
+
+def _page_rows(leaves: list[Any], n_rows: int) -> int:
+    """The rows of a page, from the columns of a row group. Eight bytes of text count as a value."""
+    values = sum(max(each.num_values, each.total_uncompressed_size // 8) for each in leaves)
+    rows = max(1, _PAGE_VALUES * n_rows // values) if values else _FEWEST_ROWS
+    return max(rows, min(4 * rows, _FEWEST_ROWS))
+
+
+def _is_coded(leaf: Any, n_rows: int) -> bool:
+    """Whether a text column has a dictionary so small that a page's rows repeat its values."""
+    return bool(
+        leaf.physical_type == "BYTE_ARRAY"
+        and "." not in leaf.path_in_schema
+        and leaf.has_dictionary_page
+        and leaf.data_page_offset - leaf.dictionary_page_offset < 2 * n_rows
+    )
 
 
 class NumpyFile(_BinaryFile):
@@ -86,9 +111,11 @@ class NumpyFile(_BinaryFile):
             if len(lengths := {array.shape[0] for array in arrays.values()}) > 1:
                 raise InputError(f"the arrays of {self._name} differ in length: {sorted(lengths)}")
             rows = max(1, _PAGE_VALUES // sum(array.width for array in arrays.values()))
+            in_batch = {key: list(arrays).index(at) for key, at in positions.items()}
             for start in range(0, lengths.pop(), rows):
-                read = {at: _column(array.read(start, rows)) for at, array in arrays.items()}
-                yield partial(self._page, {key: read[at] for key, at in positions.items()}, start)
+                read = [_column(array.read(start, rows)) for array in arrays.values()]
+                batch = pa.record_batch(read, list(map(str, arrays)))
+                yield partial(self._page, batch, in_batch, start)
 
     @contextmanager
     def _arrays(self) -> Iterator[dict[str, Any]]:

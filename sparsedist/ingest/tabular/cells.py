@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsedist.arrays import Array
+from sparsedist.ingest.strings import string_parts
+from sparsedist.kernels.jit import kernel
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 GAPS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"]
@@ -41,18 +43,6 @@ def is_numeric(column: Any) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind))
 
 
-def string_parts(text: Any) -> tuple[Array, Array]:
-    """The offsets (n + 1,) and the bytes of an Arrow string array, as read-only views."""
-    _, offsets, data = text.buffers()
-    views = (
-        np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset),
-        np.frombuffer(data or b"", np.uint8),
-    )
-    for view in views:
-        view.flags.writeable = False
-    return views
-
-
 def to_text(column: Any) -> Any:
     """Text without surrounding spaces, with accents composed (NFC), and with "" for null."""
     text = _spelled(column) if pa.types.is_floating(column.type) else column.cast(pa.string())
@@ -66,10 +56,34 @@ def to_text(column: Any) -> Any:
 
 def with_plain_booleans(text: Any) -> Any:
     """The text with each `True` or `TRUE` as `true`, and likewise `false`."""
-    content = string_parts(text)[1].tobytes()
-    if not any(word.encode() in content for word in _BOOLEANS):
+    if not _may_have_booleans(string_parts(text)[1]):
         return text
     return pc.if_else(pc.is_in(text, pa.array(_BOOLEANS)), pc.ascii_lower(text), text)
+
+
+@kernel
+def _may_have_booleans(data: Array) -> bool:
+    """Whether `Tru` or `Fal` stands anywhere, in either case after its first letter."""
+    found = False
+    for at in range(len(data) - 2):
+        first, second, third = data[at], np.uint8(data[at + 1] | 32), np.uint8(data[at + 2] | 32)
+        found |= (first == ord("T")) & (second == ord("r")) & (third == ord("u"))
+        found |= (first == ord("F")) & (second == ord("a")) & (third == ord("l"))
+    return found
+
+
+def coded(column: Any) -> tuple[Any, Array] | None:
+    """A few values, and which one each row has (-1 for a gap), if that is quick to tell."""
+    if isinstance(column, pa.DictionaryArray):
+        return column.dictionary, column.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    if pa.types.is_signed_integer(column.type) and column.null_count < len(column):
+        lowest, highest = pc.min_max(column).as_py().values()
+        if highest - lowest < len(column) // 2:
+            codes = pc.subtract(column.cast(pa.int64()), lowest).cast(pa.int32())
+            return pa.array(lowest + np.arange(highest - lowest + 1)), codes.fill_null(
+                -1
+            ).to_numpy()
+    return None
 
 
 def _spelled(column: Any) -> Any:

@@ -16,7 +16,9 @@ from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import TableOptions, logger
 from sparsedist.ingest.streams import MAX_LINE_BYTES, Lines, after_line, read_lines, shown
+from sparsedist.ingest.strings import is_empty
 from sparsedist.ingest.tabular import cells
+from sparsedist.ingest.tabular.columns import Columns
 from sparsedist.ingest.tabular.header import Header, Wanted
 from sparsedist.ingest.tabular.layout import Layout, find_layout
 from sparsedist.ingest.tabular.page import Page
@@ -89,23 +91,31 @@ class _Parser:
         self._options = options.model_copy(update={"decimal": layout.decimal})
         self._fields = [str(position) for position in range(layout.width)]
         self._field_of = {column: str(at) for column, at in layout.header.locate(wanted).items()}
-        self._dialect = {"delimiter": separator, "quote_char": quotes and '"'}
+        self._quotes = quotes
         texts = {self._field_of.get(column) for column in wanted.texts}
         types = {
             field: pa.string() if field in texts or options.thousands else pa.float64()
             for field in self._field_of.values()
         }
+        self._types = types
+        order = {field: at for at, field in enumerate(types)}
+        self._positions = {name: order[field] for name, field in self._field_of.items()}
         self._repeats = RepeatedHeaders(layout)
         # A name among numbers stops the typed reading anyway, and then no column need be watched.
         names = (self._repeats.names[int(at)] for at in types if types[at] != pa.string())
         is_hidden = all(name in cells.GAPS or cells.is_number(name) for name in names)
         self._watched = [at for at in types if is_hidden and types[at] == pa.string()]
-        self._typed = csv.ConvertOptions(
-            column_types=types,
-            include_columns=list(types),
-            null_values=cells.GAPS + [each for each in options.missing if isinstance(each, str)],
-            decimal_point=layout.decimal,
-        )
+        marks = cells.GAPS + [each for each in options.missing if isinstance(each, str)]
+        self._typed = {
+            is_ascii: csv.ConvertOptions(
+                check_utf8=not is_ascii,
+                column_types=types,
+                include_columns=list(types),
+                null_values=marks,
+                decimal_point=layout.decimal,
+            )
+            for is_ascii in (False, True)
+        }
 
     def page(self, block: Lines, strays: list[int]) -> Page:
         if strays:
@@ -114,8 +124,8 @@ class _Parser:
             )
             self._options.report_bad(len(strays), self._place(strays[0]), reason)
         with suppress(pa.ArrowInvalid):
-            table = self._read(block.text, self._typed)
-            if not (_all_blank(table.columns).any() or self._may_repeat_header(table)):
+            table = self._read(block.text, self._typed[block.text.isascii()])
+            if not (_all_blank(table.itercolumns()).any() or self._may_repeat_header(table)):
                 # Line numbers cost a second reading, so they wait until a row is found to be bad.
                 return self._page(
                     block, table, lambda row: self._read_as_text(block)[1][row], len(strays)
@@ -152,7 +162,11 @@ class _Parser:
         self._options.report_bad(len(orders), self._place(min(orders)), reason)
 
     def _page(self, block: Lines, table: Any, line_of: Callable[[int], int], skipped: int) -> Page:
-        columns = {name: _joined(table[field]) for name, field in self._field_of.items()}
+        table = table.select(list(self._types)).combine_chunks()
+        batch = (
+            table.to_batches()[0] if len(table) else pa.RecordBatch.from_pylist([], table.schema)
+        )
+        columns = Columns(batch, self._positions)
         tail = block.text[-_TAIL_BYTES:].decode(errors="replace")
         last = tail.rstrip(f' \t\r\n"{self._separator}').rpartition("\n")[2].split(self._separator)
         return Page(columns, self._options, lambda row: self._place(line_of(row)), skipped, last)
@@ -164,7 +178,9 @@ class _Parser:
         return csv.read_csv(
             pa.py_buffer(text or b"\n"),
             csv.ReadOptions(column_names=self._fields, use_threads=False, block_size=len(text) + 1),
-            csv.ParseOptions(**self._dialect, **parse),
+            csv.ParseOptions(
+                delimiter=self._separator, quote_char=self._quotes and b'"' in text and '"', **parse
+            ),
             convert,
         )
 
@@ -242,9 +258,9 @@ def _joined(column: Any) -> Any:
 def _all_blank(columns: Iterable[Any]) -> Array:
     """Which rows have nothing in any of the columns."""
     blank: Any = np.True_
-    for column in sorted(columns, key=lambda column: column.type == pa.string()):
+    for column in columns:
         if column.type == pa.string():
-            blank &= np.diff(cells.string_parts(cells.to_text(_joined(column)))[0]) == 0
+            blank &= is_empty(cells.to_text(_joined(column)))
         else:
             blank &= column.is_null().to_numpy() if column.null_count else np.zeros(1, bool)
         if not blank.any():

@@ -11,9 +11,13 @@ import pyarrow.compute as pc
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import Column, TableOptions
+from sparsedist.ingest.strings import is_empty
 from sparsedist.ingest.tabular import cells
+from sparsedist.ingest.tabular.columns import Columns
+from sparsedist.ingest.transpose import transposed
 
 _TEXT_TYPES = pa.string(), pa.large_string()
+_GAP = pa.array([""])
 
 
 class Page:
@@ -21,14 +25,14 @@ class Page:
 
     def __init__(
         self,
-        columns: dict[Column, Any],
+        columns: Columns,
         options: TableOptions,
         place: Callable[[int], str],
         skipped: int = 0,
         last_line: Sequence[str] = (),
     ) -> None:
         self.columns, self.options, self.place, self.skipped = columns, options, place, skipped
-        self.n_rows = len(next(iter(columns.values())))
+        self.n_rows = columns.n_rows
         self._last_line = last_line
         self._bad = np.zeros(self.n_rows, bool)
         self._faults: list[tuple[int, str]] = []
@@ -54,20 +58,38 @@ class Page:
 
     def text(self, name: Column) -> Any:
         """A column as an Arrow string array."""
-        try:
-            return cells.to_text(self.columns[name])
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            kind = self.columns[name].type
-            raise InputError(f"{self.place(0)}: column {name!r} holds {kind}, not text") from None
+        return self._text(self.columns[name], name)
 
     def categories(self, name: Column) -> Any:
         """A text column in which a boolean is spelt the same, whichever program saved it."""
         return cells.with_plain_booleans(self.text(name))
 
-    def ids(self, name: Column) -> Any:
+    def coded_categories(self, names: Sequence[Column]) -> tuple[Any, list[int], Array | None]:
+        """Columns of categories, one after another: (values, how many each has, picks).
+
+        The cells are `values[picks]`, or just `values` if no column came as a dictionary.
+        """
+        columns = self.columns.select(names).columns
+        if all(isinstance(each, pa.StringArray) for each in columns):
+            values, counts, picks = columns, [self.n_rows] * len(names), None
+        else:
+            values, counts, picks = [], [], np.empty(len(names) * self.n_rows, np.int64)
+            start, places = 0, picks.reshape(len(names), self.n_rows)
+            for name, column, place in zip(names, columns, places, strict=True):
+                few, codes = cells.coded(column) or (column, np.arange(self.n_rows))
+                values += [_GAP, few if few.type == pa.string() else self._text(few, name)]
+                counts.append(1 + len(few))
+                np.add(codes, start + 1, out=place)
+                start += counts[-1]
+        return cells.with_plain_booleans(cells.to_text(pa.concat_arrays(values))), counts, picks
+
+    def ids(self, name: Column, *, or_integers: bool = False) -> Any:
         """A text column that must not be empty. `007` is not `7`, and `NA` is a name."""
-        text = self.text(name)
-        self.reject(np.diff(cells.string_parts(text)[0]) == 0, name, "is not an id")
+        column = self.columns[name]
+        if or_integers and pa.types.is_integer(column.type) and not column.null_count:
+            return column
+        text = self._text(column, name)
+        self.reject(is_empty(text), name, "is not an id")
         return text
 
     def last_cells(self) -> list[str]:
@@ -113,15 +135,10 @@ class Page:
         self, names: Sequence[Column], dtype: Any, widths: Sequence[int] | None = None
     ) -> Array:
         """Columns of numbers or of vectors side by side (n, Σ widths), with NaN for gaps."""
-        widths = widths or self.widths(names)
+        widths = self.widths(names) if widths is None else widths
         if self.n_rows == 0 or not names:
             return np.empty((self.n_rows, sum(widths)), dtype)
-        if len(names) > 1 and sum(widths) == len(names) and not any(map(self.is_vector, names)):
-            batch = pa.record_batch([self._floats(name) for name in names], list(map(str, names)))
-            values = np.asarray(batch.to_tensor(null_to_nan=True, row_major=True))
-        else:
-            parts = [self._vectors(name, width) for name, width in zip(names, widths, strict=True)]
-            values = parts[0] if len(parts) == 1 else np.hstack(parts)
+        values = self._side_by_side(names, widths)
         if marks := [each for each in self.options.missing if isinstance(each, float)]:
             values = np.where(np.isin(values, np.array(marks, values.dtype)), np.nan, values)
         with np.errstate(over="ignore"):
@@ -135,6 +152,24 @@ class Page:
 
     def is_vector(self, name: Column) -> bool:
         return _holds_vectors(self.columns[name])
+
+    def _text(self, column: Any, name: Column) -> Any:
+        try:
+            return cells.to_text(column)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            place = self.place(0)
+            raise InputError(f"{place}: column {name!r} holds {column.type}, not text") from None
+
+    def _side_by_side(self, names: Sequence[Column], widths: Sequence[int]) -> Array:
+        if sum(widths) > len(names) or len(names) == 1:
+            parts = [self._vectors(name, width) for name, width in zip(names, widths, strict=True)]
+            return parts[0] if len(parts) == 1 else np.hstack(parts)
+        batch = self.columns.select(names)
+        if {kind.id for kind in batch.schema.types} <= {pa.float32().id, pa.float64().id}:
+            columns = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)).T
+        else:
+            columns = np.array([self._vectors(name, 1)[:, 0] for name in names])
+        return transposed(columns)
 
     def _vectors(self, name: Column, width: int) -> Array:
         column = self.columns[name]

@@ -64,8 +64,8 @@ def _checked(load: Load, before: Callable[[], Iterable[Load]], numbers: Sequence
 
 def _values(page: Page, names: list[Column], start: int = 0) -> Array:
     """The columns from row `start` on, with zeros for gaps, leaving no mark on the page."""
-    columns = {name: page.columns[name][start:] for name in names}
-    values = Page(columns, page.options, page.place).matrix(names, np.float64)
+    columns = page.columns.from_row(start)
+    values = Page(columns, page.options, page.place).matrix(names, np.float64, [1] * len(names))
     return np.where(np.isfinite(values), values, 0)
 
 
