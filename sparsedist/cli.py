@@ -25,7 +25,7 @@ app = typer.Typer(
 
 JobFile = Annotated[str, typer.Argument(metavar="JOB", help="A job file: a path or a URL.")]
 Store = Annotated[str, typer.Argument(metavar="STORE", help="A model or data-set store.")]
-Number = Annotated[int, typer.Argument(metavar="VERSION")]
+Number = Annotated[int, typer.Argument(metavar="VERSION", help="As `inspect` lists it.")]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="A.B=VALUE", help="Change one setting of the job."),
@@ -36,7 +36,9 @@ Date = Annotated[
 
 
 @app.callback(invoke_without_command=True)
-def _root(version: Annotated[bool, typer.Option("--version")] = False) -> None:
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the release.")] = False,
+) -> None:
     """Dictionary learning, matrix completion, mixtures, NPE and L1-RDA, on Dask and Zarr."""
     if version:
         print(__version__)
@@ -73,7 +75,7 @@ def run(
 
 @app.command()
 def check(job: JobFile, settings: Settings = None, date: Date = None) -> None:
-    """Check a job, its input, its outputs, its cluster and its memory needs."""
+    """Check a job, its input, its outputs and its cluster."""
     with _importing():
         from sparsedist.jobs.loading import load_job
         from sparsedist.jobs.running import Run
@@ -89,10 +91,14 @@ def check(job: JobFile, settings: Settings = None, date: Date = None) -> None:
 
 
 @app.command()
-def inspect(store: Store, as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
+def inspect(
+    store: Store,
+    as_json: Annotated[bool, typer.Option("--json", help="All versions in full.")] = False,
+) -> None:
     """Show a store's versions, parameters and metrics."""
-    from sparsedist.jobs.inspecting import describe_store
-    from sparsedist.terminal import print_store
+    with _importing():
+        from sparsedist.jobs.inspecting import describe_store
+        from sparsedist.terminal import print_store
 
     description = describe_store(store)
     if as_json:
@@ -102,7 +108,10 @@ def inspect(store: Store, as_json: Annotated[bool, typer.Option("--json")] = Fal
 
 
 @app.command()
-def report(store: Store, version: int | None = None) -> None:
+def report(
+    store: Store,
+    version: Annotated[int | None, typer.Option(help="Default: the current one.")] = None,
+) -> None:
     """Open the current version's HTML report, or print its place."""
     from sparsedist.storage import places
     from sparsedist.storage.versions import VersionedStore
@@ -161,9 +170,12 @@ def schema() -> None:
 
 
 @app.command()
-def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("demo")) -> None:
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")] = Path("demo"),
+) -> None:
     """Run the flows on a local cluster, on bundled real data."""
-    from sparsedist.demo import run_demo
+    with _importing():
+        from sparsedist.demo import run_demo
 
     run_demo(folder, print)
 

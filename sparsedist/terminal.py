@@ -8,8 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from sparsedist.engine import progress
-from sparsedist.jobs.results import Result, show
+from sparsedist.jobs.results import Result, scalars, show
 from sparsedist.storage.places import redact
 
 logger = logging.getLogger("sparsedist")
@@ -19,6 +18,9 @@ _LOG_SECONDS = 10
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """A progress bar on a terminal, and log lines elsewhere."""
+    # Here, so that commands which only print a store do not load the engine.
+    from sparsedist.engine import progress
+
     console = Console(stderr=True)
     columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(
@@ -61,7 +63,7 @@ def print_store(store: dict[str, Any]) -> None:
                 print(f"\nParameters of {step['type']}")
                 _print_pairs(step["parameters"])
             print("\nMetrics")
-            _print_pairs(version["metrics"])
+            _print_pairs(scalars(version["metrics"]))
 
 
 def _print_pairs(pairs: dict[str, Any]) -> None:

@@ -38,4 +38,4 @@ def run_demo(folder: Path, say: Callable[[str], None], pieces: tuple[str, ...] =
             import_module(f"{__name__}.{name}").run(folder / name, run_job) for name in pieces
         ]
     say("\n".join(["", *outcomes, "", f"The job files are in {folder / 'jobs'}. Reports:"]))
-    say("\n".join(f"  {report}" for report in reports) or "  as before: nothing changed")
+    say("\n".join(f"  {report}" for report in dict.fromkeys(reports)))

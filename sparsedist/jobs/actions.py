@@ -1,75 +1,26 @@
 """What `apply` can do. An action's fields are the job's `apply.options`."""
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from sparsedist.arrays import Array, Matrix
-from sparsedist.engine import is_sparse
+from sparsedist.arrays import Matrix
 from sparsedist.errors import InputError
+from sparsedist.jobs.source import Source as Source  # every action takes one
 from sparsedist.jobs.trained import Trained
-from sparsedist.storage import places
-from sparsedist.storage.datasets import Dataset, open_dataset
-from sparsedist.storage.encoding import digest
-from sparsedist.storage.files import SourceFile, find_files
-from sparsedist.storage.nodes import open_node
 from sparsedist.storage.tables import write_columns
-from sparsedist.storage.versions import VersionedStore
 from sparsedist.storage.writing import write_array
 
 _OTHER_FORMATS = (".csv", ".tsv", ".gz", ".json", ".jsonl", ".xlsx", ".npy", ".npz", ".pq")
-
-
-class Source:
-    """The input of `apply`: a data set or Zarr array, or else raw files. Each is listed once."""
-
-    def __init__(self, url: str, version: int | None = None) -> None:
-        self.url, self._version = url, version
-
-    @cached_property
-    def is_zarr(self) -> bool:
-        if VersionedStore.kind_at(self.url) or self.url.rstrip("/").endswith(".zarr"):
-            return True
-        return open_node(self.url) is not None
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        return open_dataset(self.url, self._version)
-
-    @cached_property
-    def files(self) -> list[SourceFile]:
-        return find_files(self.url)
-
-    def places(self) -> list[str]:
-        """The store or the files that will be read. Raises if there is nothing to read."""
-        return [self.url] if self.is_zarr and self.dataset else [file.url for file in self.files]
-
-    def require_columns(self, width: int, names: Array | None) -> None:
-        """Refuse a data set that lacks the columns that a model learnt."""
-        if (found := fixed_width(self.dataset.with_features(names))) not in (None, width):
-            raise InputError(
-                f"apply.input {places.redact(self.url)} has {found:,} columns, "
-                f"but the model takes {width:,}"
-            )
-
-    @property
-    def fingerprint(self) -> str:
-        return self.dataset.fingerprint if self.is_zarr else digest(list(map(list, self.files)))
-
-
-def fixed_width(data: Dataset) -> int | None:
-    """None for a signal, and for ingested sparse data, whose columns go by ids and can grow."""
-    if data.X.ndim != 2 or (data.attributes and is_sparse(data.X)):
-        return None
-    return int(data.X.shape[1])
 
 
 class Action(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
     # Whether the rows of `apply.input` go to the model, and so must have its columns.
     feeds_model: ClassVar[bool] = False
+    # Whether `apply.input` may be raw files, and not only Zarr.
+    takes_files: ClassVar[bool] = True
 
     def also_reads(self) -> list[str]:
         """Paths or patterns among the options, whose files are input too."""

@@ -6,10 +6,11 @@ from pkgutil import resolve_name
 from pydantic import ValidationError
 
 from sparsedist.errors import InputError
-from sparsedist.jobs.actions import Action, Source
+from sparsedist.jobs.actions import Action
 from sparsedist.jobs.loading import describe_errors
 from sparsedist.jobs.recipes import WITHOUT_MODEL, recipe_for
 from sparsedist.jobs.results import Result
+from sparsedist.jobs.source import Source
 from sparsedist.jobs.spec import Apply
 from sparsedist.jobs.trained import Trained
 from sparsedist.registry import model_class

@@ -21,6 +21,18 @@ When = dt.datetime | dt.date | str | None
 _MAX_BYTES = 2**20
 # YAML aliases let a small file stand for a huge job.
 _MAX_VALUES = 2**19
+_MESSAGES = {
+    "extra_forbidden": "unknown key",
+    "missing": "missing",
+    "model_type": "must be a mapping, such as {key: value}",
+    "string_type": "must be text: put a number or a date in quotes",
+}
+_YAML_HINTS = {
+    "'\\t'": ". Indent with spaces",
+    "undefined alias": ". Put a path that starts with * in quotes",
+    "expected <block end>": ". Check the indentation, and put a path that starts with { in quotes",
+    "expected ',' or '}'": ". Within { }, put a path that holds {date} in quotes",
+}
 
 
 def load_job(
@@ -44,7 +56,10 @@ def load_job(
         dated = map_leaves(lambda x: x.replace("{date}", day) if isinstance(x, str) else x, content)
         return Job.model_validate(dated)
     except ValidationError as error:
-        raise InputError(f"{name} is not valid:\n{describe_errors(error)}") from None
+        details = describe_errors(error)
+    if isinstance(train := content.get("train"), dict) and not isinstance(train.get("model"), list):
+        details = details.replace("train.model.0", "train.model")
+    raise InputError(f"{name} is not valid:\n{details}")
 
 
 def parse_yaml(text: str | bytes, name: str) -> Any:
@@ -55,16 +70,16 @@ def parse_yaml(text: str | bytes, name: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "it nests too deeply")
         where = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{name}{where}: {problem}") from None
+        hint = next((hint for sign, hint in _YAML_HINTS.items() if sign in problem), "")
+        raise InputError(f"{name}{where}: {problem}{hint}") from None
     except (ValueError, KeyError):
         raise InputError(f"{name} has an impossible date or tagged value: quote it") from None
 
 
 def describe_errors(error: ValidationError, prefix: str = "") -> str:
-    messages = {"extra_forbidden": "unknown key", "missing": "missing"}
     return "\n".join(
         f"  {'.'.join(filter(None, [prefix, *map(str, each['loc'])])) or 'job'}: "
-        + messages.get(each["type"], each["msg"].removeprefix("Value error, "))
+        + _MESSAGES.get(each["type"], each["msg"].removeprefix("Value error, "))
         for each in error.errors()
     )
 

@@ -6,9 +6,8 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from sparsedist.errors import InputError
-from sparsedist.jobs.actions import Source
 from sparsedist.jobs.applying import apply
-from sparsedist.jobs.checks import check_columns, check_memory, check_places, check_workers
+from sparsedist.jobs.checks import Checks
 from sparsedist.jobs.ingesting import ingest, input_files
 from sparsedist.jobs.results import Result
 from sparsedist.jobs.retrying import after_transient_faults
@@ -43,50 +42,33 @@ class Run:
         self._disconnect()
 
     def check(self) -> list[str]:
-        """Refuse a job that cannot succeed, and describe its needs."""
-        notes = self._prepare()
-        check_columns(self.job, self.steps)
+        """Refuse a job that cannot succeed, freeze its list of files, and describe its input."""
+        checks, ingests = Checks(self.job, self.steps), "ingest" in self.steps
+        files = input_files(self.job) if ingests else []
+        checks.places(files)
+        self._connect()
+        notes = [f"Files to ingest: {len(files):,}"] * ingests + checks.inputs(self._client)
+        self._files = files
         return notes
 
     def step(self, name: str) -> Result:
         try:
             if self._files is None:
-                self._prepare()
+                self.check()
             self._connect()
             section = getattr(self.job, name)
             if name == "ingest":
                 result = ingest(self.job, self._files or [])
                 self._ingested[places.absolute(section.output)] = result.figures.get("version")
                 return result
-            if self._client is not None:
-                self._check_memory(section.input)
+            if self.steps[:2] == ["ingest", name]:
+                # Only now is there a data set to look at.
+                Checks(self.job, self.steps[1:]).inputs(self._client)
             version = self._ingested.get(places.absolute(section.input))
-            if name == "apply":
-                return apply(section, version)
-            # Now, rather than after a night's training.
-            check_columns(self.job, [step for step in self.steps if step != "ingest"])
-            return train(section, version)
+            return train(section, version) if name == "train" else apply(section, version)
         except BaseException:
             self._disconnect()
             raise
-
-    def _prepare(self) -> list[str]:
-        """Freeze the list of files, and check the places, the workers and their memory."""
-        if self._files is None:
-            files = input_files(self.job) if "ingest" in self.steps else []
-            check_places(self.job, self.steps, files)
-            self._files = files
-        self._connect()
-        made = self.job.ingest.output if self.job.ingest and "ingest" in self.steps else None
-        inputs = {getattr(self.job, step).input for step in self.steps if step != "ingest"}
-        notes = [f"{len(self._files):,} files to ingest"] if made else []
-        return notes + [self._check_memory(url) for url in sorted(inputs - {made})]
-
-    def _check_memory(self, url: str) -> str:
-        source = Source(url)
-        if source.is_zarr:
-            return check_memory(url, self._client)
-        return f"{len(source.files):,} files to read"
 
     def _connect(self) -> None:
         if self.job.cluster is None or self._client is not None:
@@ -94,7 +76,7 @@ class Run:
         from sparsedist.jobs.connecting import connected
 
         self._client = self._cluster.enter_context(connected(self.job.cluster))
-        check_workers(self.job, self.steps, self._client)
+        Checks(self.job, self.steps).workers(self._client)
 
     def _disconnect(self) -> None:
         self._client = None

@@ -1,5 +1,7 @@
 """The schema of a job file."""
 
+import re
+from difflib import get_close_matches
 from pkgutil import resolve_name
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -11,11 +13,13 @@ from sparsedist.ingest import READERS
 from sparsedist.ingest.reader import Reader
 from sparsedist.jobs.recipes import recipe_for
 from sparsedist.jobs.recipes.recipe import Recipe
-from sparsedist.parameters import Count, NonNegative, Positive, check_parameters
+from sparsedist.parameters import Count, NonNegative, Positive, check_parameters, parameter_model
 from sparsedist.registry import model_class
 
 DEFAULT_SEED = 0
 Place = Annotated[str, Field(min_length=1)]
+# Taken as it stands, such a path would be a new folder, and the same one every night.
+_UNFILLED = re.compile(r"\$?\{(?!date\})[^{}/]*\}|(?<![^/])\$[A-Z][A-Z_0-9]*")
 
 
 class Section(BaseModel):
@@ -31,6 +35,11 @@ class Model(BaseModel):
     def build(self) -> Estimator:
         estimator = model_class(self.type)
         parameters = {"random_state": DEFAULT_SEED, **(self.model_extra or {})}
+        known = parameter_model(estimator).model_fields
+        if unknown := next((name for name in parameters if name not in known), None):
+            near = " or ".join(get_close_matches(unknown, known, n=2))
+            hint = f"did you mean {near}?" if near else f"it takes {', '.join(known)}"
+            raise ValueError(f"{self.type} has no parameter {unknown}; {hint}")
         check_parameters(estimator, parameters)
         return estimator(**parameters)
 
@@ -52,7 +61,7 @@ class Gate(Section):
 
 
 class Train(Section):
-    input: Place | None = None
+    input: Place | None = Field(None, description="A data set or Zarr. Default: ingest.output.")
     model: Annotated[
         list[Model],
         BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
@@ -83,9 +92,9 @@ class Train(Section):
 class Apply(Section):
     action: str
     options: dict[str, Any] = {}
-    input: Place | None = None
-    model: Place | None = None
-    version: Count | None = None
+    input: Place | None = Field(None, description="Default: train.input, or ingest.output.")
+    model: Place | None = Field(None, description="A model store. Default: train.output.")
+    version: Count | None = Field(None, description="The model's. Default: the current one.")
     output: Place
 
 
@@ -139,6 +148,9 @@ class Job(Section):
     def _link_sections(self) -> Self:
         if not (self.ingest or self.train or self.apply):
             raise ValueError("a job needs at least one of ingest, train and apply")
+        for section in (self.ingest, self.train, self.apply):
+            if section and (unfilled := _UNFILLED.search(section.output)):
+                raise ValueError(f"an output holds {unfilled[0]}, but only {{date}} is filled in")
         source = self.ingest.output if self.ingest else None
         for name, section in (("train", self.train), ("apply", self.apply)):
             if section is not None:

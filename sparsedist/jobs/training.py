@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from typing import Any
 
 import dask
 from sklearn.exceptions import ConvergenceWarning
@@ -39,7 +40,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
             places.remove(checkpoints)
             if action == "reject":
                 raise _rejection(spec, version)
-            return _unchanged(spec, version, "was trained on this input with these settings")
+            return _unchanged(spec, store, version, "was trained on this input with these settings")
 
     previous = Trained.read(draft.base) if draft.base else None
     models = spec.build()
@@ -58,7 +59,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
             Training(models, data, previous, options, spec.gate.holdout, skipped)
         )
     if trained is None:
-        return _unchanged(spec, draft.base, "has learnt all the files")
+        return _unchanged(spec, store, draft.base, "has learnt all the files")
 
     _add_common_metrics(trained, data, time.monotonic() - began, stages)
     verdict = _verdict(spec, trained)
@@ -83,8 +84,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
     message = f"version {version.number} of {spec.output}"
     if trained.metrics.get("converged") is False:
         message += "; the fit stopped at max_iter before converging"
-    figures = {"version": version.number, "report": store.report_url(version.url)}
-    return Result("train", True, message, figures | scalars(trained.metrics))
+    return Result("train", True, message, _where(store, version) | scalars(trained.metrics))
 
 
 def _fingerprint(spec: Train, data: Dataset, draft: Draft, skipped: frozenset[str]) -> str:
@@ -127,8 +127,12 @@ def _rejection(spec: Train, version: Version) -> GateError:
     )
 
 
-def _unchanged(spec: Train, version: Version | None, reason: str) -> Result:
+def _unchanged(spec: Train, store: VersionedStore, version: Version | None, reason: str) -> Result:
     if version is None:
         return Result("train", False, "nothing to do: there is nothing to learn", {})
     message = f"nothing to do: version {version.number} of {spec.output} {reason}"
-    return Result("train", False, message, {"version": version.number})
+    return Result("train", False, message, _where(store, version))
+
+
+def _where(store: VersionedStore, version: Version) -> dict[str, Any]:
+    return {"version": version.number, "report": store.report_url(version.url)}

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 import sparsedist as sd
 from sparsedist.engine import listening
 from sparsedist.errors import ClusterError, InputError
-from sparsedist.jobs import checks
+from sparsedist.jobs import worker_checks
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import Run, run_job
 from tests.support import free_port
@@ -55,7 +55,7 @@ def test_an_unusable_cluster_fails_in_time(job, section, error, cause):
 
 
 def test_workers_with_other_packages_are_refused(job, cluster, monkeypatch):
-    monkeypatch.setattr(checks, "installed_version", lambda name: "0.0")
+    monkeypatch.setattr(worker_checks, "installed_version", lambda name: "0.0")
     with pytest.raises(ClusterError, match=r"has sparsedist .*, not 0\.0"):
         run_job(load_job(job, {"cluster.address": cluster.scheduler.address}))
 

@@ -50,7 +50,13 @@ def test_a_file_saved_on_windows_is_the_same_job(file, encoding):
     ("overrides", "cause"),
     [
         ({"trian.input": "x"}, "trian: unknown key"),
-        ({"train.model.n_component": 2}, "n_component=2"),
+        (
+            {"train.model.n_component": 2},
+            "train.model: gaussian_mixture has no .* mean n_components",
+        ),
+        ({"train.model": "npe"}, "train.model: must be a mapping"),
+        ({"apply.output": "out/{date:%Y}.zarr"}, "holds {date:%Y}, but only {date}"),
+        ({"train.output": "$HOME/model"}, r"holds \$HOME, but only"),
         ({"train.model.n_components": "many"}, "n_components='many'"),
         ({"train.model.type": "gmm"}, "unknown model type 'gmm'"),
         ({"train.options.x": 1}, "train.options.x: unknown key"),
@@ -76,6 +82,10 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" f
     [
         ("", "must be a mapping"),
         ("train: {\n", "line 2"),
+        ("train:\n\tinput: x", "line 2: .* Indent with spaces"),
+        ("train:\n  input: {date}.zarr", "starts with { in quotes"),
+        ("train: {input: data/{date}.zarr}", "holds {date} in quotes"),
+        ("ingest:\n  source: *.csv", r"starts with \* in quotes"),
         (TEXT + "train: {}\n", "duplicate key"),
         ("train: !!python/object/apply:os.getcwd []", "constructor"),
         pytest.param("#" * 2**20 + TEXT, "limit of 1 MiB", id="large"),
