@@ -42,7 +42,13 @@ class Csr(NamedTuple):
         return Csr(self.data[first:last], self.indices[first:last], indptr, self.n_columns)
 
     def to_scipy(self) -> Any:
-        return scipy.sparse.csr_array((self.data, self.indices, self.indptr), shape=self.shape)
+        # Given to the constructor, views of larger arrays would be copied.
+        matrix = scipy.sparse.csr_array(self.shape, dtype=self.dtype)
+        stored, index_type = self.indptr[-1], np.result_type(self.indices, self.indptr)
+        matrix.data = self.data[:stored]
+        matrix.indices = self.indices[:stored].astype(index_type, copy=False)
+        matrix.indptr = self.indptr.astype(index_type, copy=False)
+        return matrix
 
 
 def slice_rows(rows: Matrix, start: int, stop: int) -> Matrix:

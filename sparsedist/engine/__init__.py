@@ -6,7 +6,7 @@ from sparsedist.engine.inputs import as_matrix, is_lazy, is_sparse
 from sparsedist.engine.loop import FitLoop, Outcome, Step
 from sparsedist.engine.mapping import map_rows
 from sparsedist.engine.progress import Progress, listening
-from sparsedist.engine.rows import PerBlock, Rows, open_rows
+from sparsedist.engine.rows import PerBlock, Rows, open_rows, opened
 from sparsedist.engine.workers import Held, Workers
 
 __all__ = [
@@ -31,4 +31,5 @@ __all__ = [
     "map_rows",
     "nested",
     "open_rows",
+    "opened",
 ]

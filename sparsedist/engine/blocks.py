@@ -20,6 +20,8 @@ class Accepts(NamedTuple):
     # Sparse blocks are made dense one at a time, kept with ascending unique columns, or kept as is.
     sparse: Literal["densify", "sorted", "any"] = "densify"
     nan: bool = False
+    # Off only for a kernel whose results show bad values, so that it need not read them twice.
+    scan: bool = True
 
 
 class Block(NamedTuple):
@@ -42,7 +44,7 @@ def make_block(X: Matrix, y: Matrix, weight: Matrix, start: int, accepts: Accept
         dtype = working_dtype(X.dtype)
         X = np.ma.filled(X.astype(dtype), np.nan) if isinstance(X, np.ma.MaskedArray) else X
         X = np.require(X, dtype, ["C", "A", "E"])
-    has_nan = _check_values(X, start, accepts.nan)
+    has_nan = accepts.scan and _check_values(X, start, accepts.nan)
     if y is not None:
         y = np.ascontiguousarray(y, y.dtype.newbyteorder("=") if y.dtype.kind in "iuf" else None)
         if y.dtype.kind == "f":

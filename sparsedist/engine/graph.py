@@ -1,7 +1,7 @@
 """Build raw Dask graphs."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -65,19 +65,8 @@ class Graph:
         """Reduce `parts` in a fixed tree, so that rounding is the same whoever finishes first."""
         while len(parts) > 1:
             groups = (list(parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN))
-            parts = [
-                self.call(_in_pairs, combine, each) if each[1:] else each[0] for each in groups
-            ]
+            parts = [self.call(in_pairs, combine, each) if each[1:] else each[0] for each in groups]
         return parts[0]
-
-    def fold(self, calls: Sequence[Ref], combine: Combine = add, run: int = 1) -> Ref:
-        """`combine` over `nested` calls, of which each task makes a `run`, one at a time.
-
-        The tree is binary, so any power of two gives the same bits.
-        """
-        runs = (calls[at : at + run] for at in range(0, len(calls), run))
-        trees = (_in_pairs(partial(nested, combine), each) for each in runs)
-        return self.combine([self.call(*tree.args) for tree in trees], combine)
 
     def run(
         self, fetch: Sequence[Ref] = (), keep: Sequence[Ref] = (), *, spread: bool = False
@@ -111,8 +100,16 @@ def _bound(call: Ref, keys: list[Any], *values: Any) -> Callable[[], Any]:
     return partial(call, dict(zip(keys, values, strict=True)))
 
 
-def _in_pairs(combine: Combine, parts: Sequence[Any]) -> Any:
-    while len(parts) > 1:
-        pairs = (list(parts[at : at + 2]) for at in range(0, len(parts), 2))
-        parts = [combine(pair) if pair[1:] else pair[0] for pair in pairs]
-    return parts[0]
+def in_pairs(combine: Combine, parts: Iterable[Any]) -> Any:
+    """Reduce in a binary tree, holding few parts at a time.
+
+    Reducing runs of any power of two first, and then their results, gives the same bits.
+    """
+    stack: list[Any] = []
+    for count, part in enumerate(parts, start=1):
+        stack.append(part)
+        while count % 2 == 0:
+            stack[-2:], count = [combine(stack[-2:])], count // 2
+    while stack[1:]:
+        stack[-2:] = [combine(stack[-2:])]
+    return stack[0]

@@ -18,6 +18,7 @@ MAX_BLOCK_BYTES = 32 * 2**20
 _TASK_SECONDS = 0.05
 _WORTH_TWO_THREADS_SECONDS = 0.001
 _MOST_BLOCKS_FOR_SPEED = 1024
+_ENOUGH_TO_BALANCE = 16
 
 
 class Plan(NamedTuple):
@@ -37,9 +38,10 @@ def plan_blocks(
     n_bytes = n_entries * (working_dtype(X.dtype).itemsize + (0 if indptr is None else 4))
     seconds = n_entries * seconds_per_entry
     count = _count_for_speed(seconds)
-    if block_rows is None and indptr is None and n_bytes > count * MAX_BLOCK_BYTES:
-        # A power of two, as in the stores we write, so that no chunk feeds two blocks.
-        block_rows = _power_of_two_below(MAX_BLOCK_BYTES * n_rows / n_bytes)
+    many = count >= _ENOUGH_TO_BALANCE or n_bytes > count * MAX_BLOCK_BYTES
+    if block_rows is None and indptr is None and many:
+        # A power of two, as in the stores we write, so that no block straddles a chunk's edge.
+        block_rows = _power_of_two_below(n_rows / max(count, n_bytes / MAX_BLOCK_BYTES))
     if block_rows is not None:
         starts = np.arange(0, n_rows, block_rows)
     elif indptr is None:

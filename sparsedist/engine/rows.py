@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from operator import getitem
 from typing import Any, TypeVar
 
 import numpy as np
 from dask.task_spec import DataNode
 
-from sparsedist.arrays import Array, Csr, Matrix, stack_rows
+from sparsedist.arrays import Array, Csr, Matrix, read_only, stack_rows
 from sparsedist.engine.blocks import Accepts, Block, make_block
-from sparsedist.engine.graph import Graph, Held, Ref, Workers, add, nested
+from sparsedist.engine.graph import Graph, Held, Ref, Workers, add, deferred, in_pairs, nested
 from sparsedist.engine.inputs import as_column, is_lazy, is_sparse, working_dtype
 from sparsedist.engine.plan import MAX_BLOCK_BYTES, plan_blocks
 from sparsedist.engine.threads import serial_blas
@@ -78,12 +79,22 @@ class Rows:
         only: Sequence[int] | None = None,
     ) -> T:
         """The round: send `model` to every block, or `only` some, and add up what they return."""
-        graph = self.graph()
-        calls = self._visit(graph, function, model, per_block, only, nest=True)
+        graph, indices = self.graph(), range(self.n_blocks) if only is None else only
         # A task holds all its dependencies at once, so a run of blocks must add none to memory.
         free = only is None and (self.cached or self._self_contained)
-        run = self.workers.run_length(self.n_blocks) if free else 1
-        total: T = graph.run(fetch=[graph.fold(calls, combine, run)])[0][0]
+        run, shared = self.workers.run_length(self.n_blocks) if free else 1, graph.value(model)
+        parts = [
+            graph.call(
+                _in_turn,
+                function,
+                combine,
+                shared,
+                [self.source(graph, i) for i in indices[at : at + run]],
+                *([each.parts[i] for i in indices[at : at + run]] for each in per_block),
+            )
+            for at in range(0, len(indices), run)
+        ]
+        total: T = graph.run(fetch=[graph.combine(parts, combine)])[0][0]
         return total
 
     def collect(
@@ -156,6 +167,11 @@ class Rows:
         read = nested if nest else graph.call
         return read(make_block, *self._sources[index], self.bounds[index], self._accepts)
 
+    def source(self, graph: Graph, index: int) -> Ref:
+        """As `block`, for a task that takes many but needs one at a time: see `opened`."""
+        block = self.block(graph, index, nest=True)
+        return block if self.cached else deferred(block)
+
     def descended(self, held: Sequence[Held], parents: Sequence[PerBlock]) -> PerBlock:
         """`held`, computed from `parents`, with its lineage cut whenever that grows long."""
         values = PerBlock(held, 1 + max((parent.lineage for parent in parents), default=0))
@@ -201,11 +217,10 @@ class Rows:
         model: Any,
         per_block: Sequence[PerBlock],
         only: Sequence[int] | None = None,
-        nest: bool = False,
     ) -> list[Ref]:
-        shared, call = graph.value(model), nested if nest else graph.call
+        shared = graph.value(model)
         return [
-            call(
+            graph.call(
                 function, self.block(graph, i, nest=True), shared, *(p.parts[i] for p in per_block)
             )
             for i in (range(self.n_blocks) if only is None else only)
@@ -229,6 +244,21 @@ def open_rows(
     """
     with serial_blas():
         yield Rows(X, y, weight, accepts, seconds_per_entry, block_rows)
+
+
+def opened(sources: Sequence[Block | Callable[[], Block]]) -> Iterator[Block]:
+    """The blocks of `Rows.source`, each read only when its turn comes."""
+    return (read_only(source()) if callable(source) else source for source in sources)
+
+
+def _in_turn(
+    function: Callable[..., T],
+    combine: Callable[[list[T]], T],
+    model: Any,
+    sources: Sequence[Any],
+    *per_block: Sequence[Any],
+) -> Any:
+    return in_pairs(combine, map(function, opened(sources), repeat(model), *per_block))
 
 
 def _summarise(block: Block, hashed: bool) -> tuple[int, float, list[str]]:

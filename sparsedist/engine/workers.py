@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 import dask
 import dask.threaded
 from dask.base import get_scheduler
-from dask.task_spec import DataNode, Task
+from dask.task_spec import DataNode
 
+from sparsedist.engine.chains import is_short_chain, run_chain
 from sparsedist.engine.threads import inside_task
 from sparsedist.errors import ClusterError
 from sparsedist.settings import setting
@@ -22,7 +23,7 @@ _POLL_SECONDS = 2
 # What a process takes before it holds any data.
 _LIBRARY_BYTES = 350 * 10**6
 # The scheduler's work follows the tasks, so a round has no more than it needs for an even load.
-_FEW_TASKS = 64
+_FEW_TASKS = 32
 _TASKS_A_THREAD = 8
 
 
@@ -92,22 +93,26 @@ class Workers:
         self, tasks: Mapping[Any, Any], fetch: list[Any], keep: list[Any], spread: bool = False
     ) -> tuple[list[Any], list[Held]]:
         if self.client is None:
-            # Handing a lone task to a thread takes longer than many small tasks do.
-            alone = sum(isinstance(task, Task) for task in tasks.values()) <= 1
-            values, kept = (dask.get if alone else self._get)(tasks, [fetch, keep])
+            values, kept = (run_chain if is_short_chain(tasks) else self._get)(tasks, [fetch, keep])
             return list(values), [DataNode(None, value) for value in kept]
         # Values travel in the graph on purpose: scattered ones die with their worker.
         with (
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
-            self._made_at_home(keep) if spread else nullcontext(),
+            self._made_at_home(tasks, keep) if spread else nullcontext(),
         ):
             futures = self.client.get(tasks, fetch + keep, sync=False)
         self._wait(futures)
         fetched, held = self.fetch(futures[: len(fetch)]), futures[len(fetch) :]
         return fetched, self.spread(held) if spread else held
 
-    def _made_at_home(self, keys: list[Any]) -> Any:
-        homes = {key: [home] for key, home in zip(keys, self._homes(len(keys)), strict=True)}
+    def _made_at_home(self, tasks: Mapping[Any, Any], keys: list[Any]) -> Any:
+        """Run each of `keys`, and the tasks behind it, on the worker that is to keep it."""
+        homes, pending = {}, list(zip(keys, self._homes(len(keys)), strict=True))
+        while pending:
+            key, home = pending.pop()
+            if key in tasks and key not in homes:
+                homes[key] = [home]
+                pending.extend((each, home) for each in getattr(tasks[key], "dependencies", ()))
         return dask.annotate(workers=defaultdict(list, homes).__getitem__, allow_other_workers=True)
 
     def _homes(self, count: int) -> list[str]:

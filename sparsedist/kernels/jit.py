@@ -27,7 +27,12 @@ def kernel(function: F) -> F:
     # Numba's cache goes by this name and watches only the kernel's own file. After an upgrade it
     # would otherwise serve code with the old steps of other files inlined.
     function.__qualname__ += f"_{_checksum_of_imports(function.__module__):08x}"
-    return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _say_once("Kernels will compile on every run: set NUMBA_CACHE_DIR to a writable folder")
+    return cast(F, compiled)
 
 
 def inline(function: F) -> F:
@@ -60,15 +65,15 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, compiling: Any) -> None:
         package = compiling.data["dispatcher"].py_func.__module__.split(".")
         if package[0] == "sparsedist" and package[1] != "kernels":
-            _announce(package[1])
+            _say_once(f"Compiling the {package[1]} kernels for this CPU; later runs reuse them")
 
     def on_end(self, compiling: Any) -> None:
         pass
 
 
 @cache
-def _announce(package: str) -> None:
-    logger.warning("Compiling the %s kernels for this CPU; later runs will reuse them", package)
+def _say_once(message: str) -> None:
+    logger.warning(message)
 
 
 event.register("numba:compile", _CompileNotice())

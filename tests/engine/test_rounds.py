@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sparsedist.arrays import Csr
 from sparsedist.engine import Accepts, as_matrix, map_rows, open_rows
 from sparsedist.engine.cluster import local_cluster
-from sparsedist.engine.graph import Graph, Workers, nested
+from sparsedist.engine.graph import in_pairs
 from sparsedist.errors import InputError
 from tests.support import awkward_forms, chunked, kill_a_worker, no_compute, on
 
@@ -189,12 +189,11 @@ def test_block_state_survives_a_killed_worker_with_bounded_lineage(cluster):
 
 @given(st.integers(1, 70), st.sampled_from([2, 4, 16, 128]))
 def test_the_order_of_a_sum_does_not_depend_on_how_many_blocks_a_task_takes(count, run):
-    def order(run):
-        graph = Graph(Workers())
-        return graph.run([graph.fold([nested(str, i) for i in range(count)], repr, run)])[0][0]
-
-    assert order(run) == order(1)
-    assert re.findall(r"\d+", order(run)) == [str(i) for i in range(count)]
+    parts = [str(i) for i in range(count)]
+    runs = [in_pairs("({0[0]} {0[1]})".format, parts[at : at + run]) for at in range(0, count, run)]
+    whole = in_pairs("({0[0]} {0[1]})".format, parts)
+    assert in_pairs("({0[0]} {0[1]})".format, runs) == whole
+    assert re.findall(r"\d+", whole) == parts
 
 
 @pytest.mark.parametrize("cache_fraction", [0, 0.4])
@@ -208,10 +207,10 @@ def test_many_blocks_take_few_tasks_and_stay_on_their_workers(cluster, cache_fra
     ):
         before = cluster.cluster.scheduler.n_tasks
         assert_array_equal(rows.sum(column_sums, 3.0).total, expected)
-        assert cluster.cluster.scheduler.n_tasks - before < 75
+        assert cluster.cluster.scheduler.n_tasks - before < 40
         assert rows.fingerprint == fingerprint
         if rows.cached:
-            holders = cluster.who_has(blocks := [rows.block(None, i) for i in (0, 151, 152, 299)])
+            holders = cluster.who_has(blocks := [rows.block(None, i) for i in (0, 159, 160, 299)])
             first, second = sorted(cluster.nthreads())
             for block, home in zip(blocks, [first, first, second, second], strict=True):
                 assert home in holders[block.key]
