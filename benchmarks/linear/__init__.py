@@ -9,10 +9,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
 import sparsedist as sd
-from benchmarks.harness import Timing, best_of, every_worker_busy, show, workers
-from benchmarks.linear import data, files, scikit
+from benchmarks import scaling
+from benchmarks.harness import Timing, best_of, show
+from benchmarks.linear import data, files, scikit, shapes
+from sparsedist.arrays import Csr
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
+from sparsedist.storage.writing import write_csr
 
 
 def fit(X, y, **options):
@@ -135,20 +138,37 @@ def many_tasks():
         X, y = X[order], y[order]
 
 
-def cluster():
-    (X, y), test = files.click_log(), files.test_log()
-    with tempfile.TemporaryDirectory() as folder:
-        sd.write_zarr(X, f"{folder}/X.zarr")
-        run = partial(fit, sd.read_zarr(f"{folder}/X.zarr"), y)
-        timings = race({"two threads": run}, test, repeats=2)
-        with workers() as client:
-            run()
-            with every_worker_busy(client):
-                timings += race({"two worker processes": run}, test, repeats=1)
-    show("One pass over 2M rows, read from Zarr", timings)
+def _write_log(folder, n_bytes):
+    """Distinct rows at little cost: the same 500,000, in other columns each time."""
+    X, y = files.click_log(500_000)
+    n_parts = max(1, round(n_bytes / X.nnz / 8))
 
+    def part(number):
+        columns = np.where(X.indices % 8 == 0, (X.indices + 8 * number) % 2**20, X.indices)
+        return Csr(X.data, columns, X.indptr, X.shape[1])
+
+    write_csr(map(part, range(n_parts)), f"{folder}/X.zarr", X.shape[1], X.dtype)
+    sd.write_zarr(np.tile(y.astype(np.int8), n_parts), f"{folder}/y.zarr")
+    return n_parts * X.nnz * 8
+
+
+def _fit_log(folder):
+    model = fit(*(sd.read_zarr(f"{folder}/{name}.zarr") for name in "Xy"))
+    return lambda: f"progressive loss {model.progressive_loss_:.4f}"
+
+
+FROM_ZARR = scaling.Workload("One pass over a click log in Zarr", _write_log, _fit_log)
 
 CASES = {
-    case.__name__: case
-    for case in (prepare, one_pass, other_shapes, ten_times, raw_text, many_tasks, cluster)
+    "prepare": prepare,
+    "one-pass": one_pass,
+    "other-shapes": other_shapes,
+    "ten-times": ten_times,
+    "raw-text": raw_text,
+    "many-tasks": many_tasks,
+    "small": shapes.small,
+    "scoring": shapes.scoring,
+    "shapes": shapes.sweep,
+    "workers": partial(scaling.two_against_one, FROM_ZARR, 4000 * scaling.MB),
+    "beyond-memory": partial(scaling.beyond_memory, FROM_ZARR),
 }

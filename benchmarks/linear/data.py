@@ -54,11 +54,12 @@ def with_numbers(X, n_columns=13):
     return _narrow(scipy.sparse.hstack([scipy.sparse.csr_array(numbers), X], format="csr"))
 
 
-def dense_rows(n_rows, seed=0):
-    """100 normal features, of which ten decide the label."""
+def dense_rows(n_rows, seed=0, n_features=100):
+    """Normal features, of which up to ten decide the label."""
     rng = np.random.default_rng(seed)
-    X = rng.standard_normal((n_rows, 100), np.float32)
-    return X, (rng.random(n_rows) < expit(X[:, :10] @ np.linspace(-1, 1, 10))).astype(np.int64)
+    X = rng.standard_normal((n_rows, n_features), np.float32)
+    scores = X[:, :10] @ np.linspace(-1, 1, min(n_features, 10))
+    return X, (rng.random(n_rows) < expit(scores)).astype(np.int64)
 
 
 def held_out_loss(scores, y):

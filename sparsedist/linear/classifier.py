@@ -3,13 +3,11 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sparsedist.arrays import Array, Matrix
-from sparsedist.engine import Block
+from sparsedist.arrays import Matrix
 from sparsedist.estimator import fitting
 from sparsedist.linear.estimator import (
     Alpha,
@@ -17,8 +15,8 @@ from sparsedist.linear.estimator import (
     AutoPositive,
     SolverName,
     SparseLinearModel,
-    block_scores,
 )
+from sparsedist.linear.scoring import block_labels, block_probabilities, block_scores
 from sparsedist.parameters import Count, NonNegative, Positive, Seed, Url
 
 
@@ -129,30 +127,15 @@ class SparseLinearClassifier(ClassifierMixin, SparseLinearModel):  # type: ignor
 
     def predict(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        return self._map(_block_labels, X, self.classes_, dtype=self.classes_.dtype)
+        return self._map(block_labels, X, dtype=self.classes_.dtype)
 
     @available_if(lambda self: self.loss == "log_loss")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Matrix:
         """(n, classes): the probability of each class."""
         check_is_fitted(self)
-        return self._map(_block_probabilities, X, self.classes_, width=len(self.classes_))
+        return self._map(block_probabilities, X, width=len(self.classes_))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. Predictions of lazy input are never gathered in one place."""
         predicted, y, weight = self._beside_truth(X, y, sample_weight)
         return float(np.average(predicted == y, weights=weight))
-
-
-def _block_labels(block: Block, model: tuple[Array, Array, Array]) -> Array:
-    scores, classes = block_scores(block, model), model[2]
-    places = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * (len(classes) - 1)
-    labels: Array = classes[places]
-    return labels
-
-
-def _block_probabilities(block: Block, model: tuple[Array, Array, Array]) -> Array:
-    scores = block_scores(block, model)
-    if len(model[2]) == 2:
-        return np.stack([expit(-scores), expit(scores)], axis=1)
-    shares: Array = softmax(log_expit(scores.reshape(len(scores), -1)), axis=1)
-    return shares

@@ -8,13 +8,14 @@ import numpy as np
 from pydantic import Field
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from sparsedist.arrays import Array, Csr, Matrix
-from sparsedist.engine import Accepts, Block, Outcome, Rows, is_lazy, map_rows, open_rows
+from sparsedist.arrays import Array, Matrix
+from sparsedist.engine import Accepts, Block, Outcome, Rows, is_lazy, is_sparse, map_rows, open_rows
 from sparsedist.engine.inputs import as_array, as_column, working_dtype
 from sparsedist.errors import InputError
 from sparsedist.estimator import Estimator, fitting
 from sparsedist.linear.rules import SOLVERS, Rule, averages
 from sparsedist.linear.scaling import common_unit, measure
+from sparsedist.linear.scoring import Weights
 from sparsedist.linear.settings import Settings
 from sparsedist.linear.solver import Passes
 from sparsedist.linear.state import State
@@ -96,12 +97,12 @@ class SparseLinearModel(Estimator):
         ):
             if look is not None:
                 look(rows)
-            tasks = loop.once("tasks", lambda: settings.tasks(rows))
             found = self._survey(rows, settings, classes, continues=continues)
             if continues:
                 state = settings.continued(State.of(self.state_), found, rows)
             else:
                 state = settings.begun(found, rows, alone=not (partial or self.warm_start))
+            tasks = loop.once("tasks", lambda: settings.tasks(rows, len(state.tables)))
             may_centre = self.fit_intercept and not continues
             scaling, ratios = measure(rows, found.measured, state.scaling, may_centre=may_centre)
             state = state.rescaled(scaling, ratios, settings.method)
@@ -159,16 +160,13 @@ class SparseLinearModel(Estimator):
         self.learning_curve_ = np.stack([curve[:, 0].cumsum(), curve[:, 1] / curve[:, 0]], axis=1)
         self._record_outcome(outcome, warn=len(outcome.history) > 1)
 
-    def _map(
-        self, function: Callable[[Block, Any], Array], X: Any, *extra: Any, **form: Any
-    ) -> Any:
-        """`function(block, (weights, intercepts, *extra))` on every block of X."""
+    def _map(self, function: Callable[[Block, Weights], Array], X: Any, **form: Any) -> Any:
+        """`function(block, weights)` on every block of X."""
         X = self._matrix(X)
-        coef = np.atleast_2d(self.coef_)
-        model = coef[0] if len(coef) == 1 else np.ascontiguousarray(coef.T), self.intercept_, *extra
+        weights = Weights.of(self, working_dtype(X.dtype), sparse=is_sparse(X))
         form.setdefault("dtype", working_dtype(X.dtype))
-        cost = SECONDS_PER_ENTRY / 2 * len(coef)
-        return map_rows(function, X, model, self.accepts, seconds_per_entry=cost, **form)
+        cost = SECONDS_PER_ENTRY / 4 * len(weights.intercept) ** 0.5
+        return map_rows(function, X, weights, self.accepts, seconds_per_entry=cost, **form)
 
     def _beside_truth(self, X: Any, y: Any, weight: Any) -> list[Matrix]:
         """Predictions, y and weights (or None): all in memory, or all lazy in the same chunks."""
@@ -187,11 +185,3 @@ class SparseLinearModel(Estimator):
     @property
     def _settings(self) -> Settings:
         return Settings(**self.get_params(deep=False))
-
-
-def block_scores(block: Block, model: tuple[Any, ...]) -> Array:
-    """X·coefᵀ + intercept in the precision of X; 1-D for a single weight vector."""
-    coef, intercept = model[:2]
-    X = block.X.to_scipy() if isinstance(block.X, Csr) else block.X
-    scores: Array = (X @ coef + intercept).astype(X.dtype, copy=False)
-    return scores

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 
-from sparsedist.arrays import Array
+from sparsedist.arrays import Array, Csr, read_only
 from sparsedist.engine import Block, Rows
 from sparsedist.engine.graph import add
-from sparsedist.linear.estimator import block_scores
 from sparsedist.linear.losses import HINGE, LOSSES, row_losses
+from sparsedist.linear.scoring import Weights, block_probabilities
 from sparsedist.linear.state import State, positives
 
 # AUC comes from histograms of the scores. asinh keeps them fine near zero and bounded far from it.
@@ -28,18 +28,32 @@ LOSS_NAMES = {
 class Scorer(NamedTuple):
     """The part of a model that tasks need in order to judge it."""
 
-    coef: Array
-    intercept: Array
-    classes: Array | None
+    weights: Weights
     loss: str
     epsilon: float  # in the units of y
 
     @classmethod
-    def of(cls, model: Any) -> "Scorer":
-        coding = State.of(model.state_).coding
-        epsilon = getattr(model, "epsilon", 0.0) * coding.spread
-        coef = np.ascontiguousarray(np.atleast_2d(model.coef_).T)
-        return cls(coef, np.atleast_1d(model.intercept_), coding.classes, model.loss, epsilon)
+    def of(cls, model: Any, rows: Rows | Block) -> "Scorer":
+        """The model, laid out for these rows."""
+        if isinstance(rows, Block):
+            weights = Weights.of(model, rows.X.dtype, sparse=isinstance(rows.X, Csr))
+        else:
+            weights = Weights.of(model, rows.dtype, sparse=rows.sparse)
+        epsilon = getattr(model, "epsilon", 0.0) * State.of(model.state_).coding.spread
+        return cls(read_only(weights), model.loss, epsilon)
+
+    @property
+    def classes(self) -> Array | None:
+        return self.weights.classes
+
+    def expectations(self, block: Block, earlier: "Scorer | None" = None) -> Array:
+        """Predicted values, (n, 1), or the chances of the classes that an `earlier` model knows."""
+        if self.classes is None:
+            return self.weights.scores(read_only(block)).astype(np.float64)
+        chances = block_probabilities(read_only(block), self.weights).astype(np.float64)
+        wanted = (earlier or self).classes
+        assert wanted is not None
+        return np.asarray(chances @ (self.classes[:, None] == wanted))
 
     def losses(self, block: Block) -> Array:
         """The loss of each row."""
@@ -48,7 +62,7 @@ class Scorer(NamedTuple):
     def judge(self, block: Block) -> tuple[Array, Array, Array]:
         """Scores and truths, (n, weight vectors) each, and the losses, (n,)."""
         assert block.y is not None
-        scores = block_scores(block, self).astype(np.float64)
+        scores = self.weights.scores(read_only(block)).astype(np.float64)
         if self.classes is None:
             truth = block.y.astype(np.float64)[:, None]
             return scores, truth, row_losses(LOSSES[self.loss], self.epsilon, scores, truth)[:, 0]
@@ -60,6 +74,13 @@ class Scorer(NamedTuple):
         return scores, truth, np.where(np.isin(block.y, self.classes), losses, _UNKNOWN_CLASS_LOSS)
 
 
+class Evaluation(NamedTuple):
+    figures: dict[str, float]
+    # Of the outcomes on the predictions, over the known classes: 1 for a calibrated model.
+    slope: float
+    slope_error: float
+
+
 class _Sums(NamedTuple):
     loss: Any
     hits: Any  # the weight of right answers, or the squared error of a regression
@@ -67,11 +88,12 @@ class _Sums(NamedTuple):
     observed: Any
     ranks: Array  # (weight vectors, 2, bins): the weight of negatives and positives by score
     gaps: Array  # by bin of probability: Σ(probability − outcome)
+    trend: Array  # see `_trend`
 
 
-def evaluate(model: Any, rows: Rows, more: Block | None = None) -> dict[str, float]:
+def evaluate(model: Any, rows: Rows, more: Block | None = None) -> Evaluation:
     """The weighted mean loss on `rows` and any `more`, and the figures that suit the model."""
-    scorer, total = Scorer.of(model), rows.total_weight
+    scorer, total = Scorer.of(model, rows), rows.total_weight
     sums = rows.sum(_block_sums, scorer)
     if more is not None:
         sums = add([sums, _block_sums(more, scorer)])
@@ -88,7 +110,26 @@ def evaluate(model: Any, rows: Rows, more: Block | None = None) -> dict[str, flo
         figures["calibration error"] = np.abs(sums.gaps).sum() / total
         if len(sums.ranks) == 1 and sums.observed:
             figures["predicted / observed"] = sums.predicted / sums.observed
-    return {name: float(value) for name, value in figures.items()}
+    return Evaluation({name: float(value) for name, value in figures.items()}, *_slope(sums.trend))
+
+
+def _trend(predicted: Array, observed: Array, weight: Array) -> Array:
+    """For each weight vector, the sums of w·(1, p, y, p², py, y², w)."""
+    terms = predicted, observed, predicted**2, predicted * observed, observed**2
+    total, square = (np.full(predicted.shape[1], each) for each in (weight.sum(), weight @ weight))
+    return np.array([total, *(weight @ each for each in terms), square])
+
+
+def _slope(trend: Array) -> tuple[float, float]:
+    """The least-squares slope and its standard error. Rows of unknown classes alone have none."""
+    if not (total := trend[0, 0]):
+        return 0.0, 0.0
+    _, p, y, pp, py, yy, squares = trend / total
+    spread, joint = np.sum(pp - p * p), np.sum(py - p * y)
+    if spread <= 1e-9 * np.sum(pp):
+        return 0.0, np.inf
+    noise = max(np.mean(yy - y * y) - joint**2 / spread / len(p), 0)
+    return float(joint / spread), float(np.sqrt(noise / spread * squares[0] / total))
 
 
 def _area(negatives: Array, positives: Array) -> float:
@@ -103,9 +144,11 @@ def _block_sums(block: Block, scorer: Scorer) -> _Sums:
     if scorer.classes is None:
         predicted, observed = scores[:, 0], truth[:, 0]
         error = weight @ (predicted - observed) ** 2
-        nothing = np.empty(0)
+        # About the intercept, so that a large mean cancels nothing.
+        centre, nothing = scorer.weights.intercept.astype(np.float64), np.empty(0)
+        trend = _trend(scores - centre, truth - centre, weight)
         return _Sums(
-            weight @ losses, error, weight @ predicted, weight @ observed, nothing, nothing
+            weight @ losses, error, weight @ predicted, weight @ observed, nothing, nothing, trend
         )
     bins = np.clip((np.arcsinh(scores) / _REACH + 1) * _BINS / 2, 0, _BINS - 1).astype(np.intp)
     ranks = np.array([np.bincount(each, weight, 2 * _BINS) for each in (bins + _BINS * truth).T])
@@ -118,4 +161,5 @@ def _block_sums(block: Block, scorer: Scorer) -> _Sums:
     level = np.minimum(chance * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.intp)
     gaps = np.bincount(level, weight * (chance - outcome), _CALIBRATION_BINS)
     loss, hits, predicted, observed = (weight @ each for each in (losses, right, chance, outcome))
-    return _Sums(loss, hits, predicted, observed, ranks.reshape(-1, 2, _BINS), gaps)
+    trend = _trend(chances, truth, weight * np.isin(block.y, scorer.classes))
+    return _Sums(loss, hits, predicted, observed, ranks.reshape(-1, 2, _BINS), gaps, trend)

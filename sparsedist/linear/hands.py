@@ -60,9 +60,11 @@ def copy_out(block: Block, rows: Array) -> Block:
     y, weight = (None if each is None else each[rows] for each in (block.y, block.weight))
     if not isinstance(block.X, Csr):
         return Block(block.X[rows], y, weight)
-    X = block.X.to_scipy()[rows]
-    indices, indptr = (np.asarray(each, np.int32) for each in (X.indices, X.indptr))
-    return Block(Csr(X.data, indices, indptr, X.shape[1]), y, weight)
+    starts, lengths = block.X.indptr[rows], block.X.indptr[rows + 1] - block.X.indptr[rows]
+    indptr = np.append(0, lengths.cumsum()).astype(np.int32)
+    entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+    X = Csr(block.X.data[entries], block.X.indices[entries], indptr, block.X.n_columns)
+    return Block(X, y, weight)
 
 
 class Hand:

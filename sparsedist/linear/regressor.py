@@ -14,8 +14,8 @@ from sparsedist.linear.estimator import (
     AutoPositive,
     SolverName,
     SparseLinearModel,
-    block_scores,
 )
+from sparsedist.linear.scoring import block_scores
 from sparsedist.parameters import Count, NonNegative, Positive, Seed, Url
 
 

@@ -21,6 +21,8 @@ _MOST_TASK_BYTES, _MOST_MIXED_BYTES = 256 * 2**20, 128 * 2**20
 # Below these, a task costs more to start and merge than it saves, and its model is too noisy.
 _LEAST_TASK_ENTRIES, _LEAST_TASK_ROWS = 1_000_000, 2_000
 _MOST_AUTOMATIC_TASKS = 256
+# What a row costs besides its entries.
+_ENTRIES_A_ROW = 32
 
 
 def rounds_for(tasks: int) -> int:
@@ -28,11 +30,12 @@ def rounds_for(tasks: int) -> int:
     return 4 if tasks <= 2 else 8 if tasks <= 4 else 16
 
 
-def automatic_tasks(rows: Rows) -> int:
+def automatic_tasks(rows: Rows, n_vectors: int) -> int:
     """One task for each thread, as far as the data gives each enough to do."""
     # A task copies and scans the whole state, which costs about as much as two entries a feature.
-    least_entries = max(_LEAST_TASK_ENTRIES, 4 * rows.n_features)
-    slots = min(rows.n_entries // least_entries, rows.n_rows // _LEAST_TASK_ROWS)
+    least_entries = max(_LEAST_TASK_ENTRIES // n_vectors, 4 * rows.n_features)
+    entries = rows.n_entries + _ENTRIES_A_ROW * rows.n_rows
+    slots = min(entries // least_entries, rows.n_rows // _LEAST_TASK_ROWS)
     most = min(rows.workers.threads(), _MOST_AUTOMATIC_TASKS)
     return max(k for k in range(1, most + 1) if k == 1 or k * rounds_for(k) <= slots)
 

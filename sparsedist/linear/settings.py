@@ -37,10 +37,10 @@ class Settings(SimpleNamespace):
     def automatic_alpha(self) -> bool:
         return isinstance(self.alpha, str) and self.l1_total is None
 
-    def tasks(self, rows: Rows) -> int:
+    def tasks(self, rows: Rows, n_vectors: int) -> int:
         if self.parallel_tasks != "auto":
             return int(self.parallel_tasks)
-        return automatic_tasks(rows) if averages(self.method) else 1
+        return automatic_tasks(rows, n_vectors) if averages(self.method) else 1
 
     def passes(self, distinct: float, copies: float, repeats: bool = True) -> int:
         if self.max_iter != "auto":

@@ -4,9 +4,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from sparsedist.arrays import Array, Csr
+from sparsedist.arrays import Array, Csr, Matrix
 from sparsedist.engine import Block, Rows
 from sparsedist.errors import InputError
 from sparsedist.linear.copies import FEWEST_DISTINCT, Sample, count_copies, sample_of
@@ -14,7 +13,7 @@ from sparsedist.linear.hands import Cut, copy_out
 from sparsedist.linear.scaling import columns_to_measure
 
 MOST_CLASSES = 1000
-_SAMPLE_ROWS, _LEAST_BLOCK_SAMPLE = 8192, 256
+_SAMPLE_ROWS, _LEAST_BLOCK_SAMPLE = 2048, 256
 _SKETCH_WIDTH = 32
 # Blocks are alike if they explain less than this share of the variance of labels and features.
 _MOST_EXPLAINED = 0.02
@@ -124,7 +123,7 @@ def _look(block: Block, options: tuple[Questions, int, int]) -> tuple[list[_Look
     y, weight, n_rows = block.y, block.weight, len(block.y)
     if (total := n_rows if weight is None else float(weight.sum())) == 0:
         return [], measured
-    sample = copy_out(block, Cut(0, min(n_rows, sample_rows), 0).rows(n_rows))
+    sample = Cut(0, min(n_rows, sample_rows), 0).rows(n_rows)
     if classify:
         classes, target_sample = checked_classes(y), np.empty(0)
         if len(classes) == 2 and weight is None:
@@ -136,10 +135,8 @@ def _look(block: Block, options: tuple[Questions, int, int]) -> tuple[list[_Look
         classes, values = None, _numbers(y, block.start)
         mean = np.average(values, weights=weight, keepdims=True)
         target = _Spread(mean, np.average((values - mean) ** 2, weights=weight, keepdims=True))
-        target_sample = np.asarray(sample.y, np.float64)
-    X = sample.X if isinstance(sample.X, Csr) else Csr.of(scipy.sparse.csr_array(sample.X))
-    values = X.data.astype(np.float64)
-    sketch = Csr(values, X.indices % _SKETCH_WIDTH, X.indptr, _SKETCH_WIDTH).to_scipy().toarray()
+        target_sample = values[sample]
+    sketch, values = _sketch(copy_out(block, sample).X)
     look = _Look(
         total,
         n_rows if weight is None else int(np.count_nonzero(weight)),
@@ -157,6 +154,17 @@ def _look(block: Block, options: tuple[Questions, int, int]) -> tuple[list[_Look
 def _joined(parts: list[tuple[list[_Look], Array]]) -> tuple[list[_Look], Array]:
     looks, columns = zip(*parts, strict=True)
     return list(chain(*looks)), np.unique_counts(np.concatenate(columns)).values
+
+
+def _sketch(X: Matrix) -> tuple[Array, Array]:
+    """The rows with their columns folded into a few, and all their values."""
+    if not isinstance(X, Csr):
+        dense = np.pad(X.astype(np.float64), [(0, 0), (0, -X.shape[1] % _SKETCH_WIDTH)])
+        return dense.reshape(len(X), -1, _SKETCH_WIDTH).sum(axis=1), dense.ravel()
+    values, size = X.data.astype(np.float64), X.shape[0] * _SKETCH_WIDTH
+    cells = np.repeat(np.arange(0, size, _SKETCH_WIDTH), np.diff(X.indptr))
+    folded = np.bincount(cells + X.indices % _SKETCH_WIDTH, values, size)
+    return folded.reshape(-1, _SKETCH_WIDTH), values
 
 
 def _numbers(y: Array, start: int) -> Array:

@@ -62,12 +62,12 @@ class Merged(NamedTuple):
 
 
 def learn_alone(sources: list[Source], order: Order, problem: Problem, tables: Array) -> Merged:
-    own = tables.copy()
+    own = _copy(tables, order.t)
     return Merged(own, _learn(_hands(sources, order, problem, None), order, problem, own))
 
 
 def learn_beside(sources: list[Source], order: Order, problem: Problem, tables: Array) -> Change:
-    own = tables.copy()
+    own = _copy(tables, order.t)
     probes: list[Block] = []
     tallies = _learn(_hands(sources, order, problem, probes), order, problem, own)
     return Change(_deltas(own, tables, order.boost), tallies, probes)
@@ -94,6 +94,11 @@ def merge(changes: list[Change], problem: Problem, tables: Array, t: float) -> M
         for rule, old, new in zip(problem.rules, tables, after, strict=True)
     )
     return Merged(after, tallies, harmless)
+
+
+def _copy(tables: Array, t: float) -> Array:
+    """Fresh zeros cost nothing until they are touched."""
+    return tables.copy() if t else np.zeros(tables.shape)
 
 
 def _hands(

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -139,7 +140,7 @@ def test_a_broken_day_is_rejected_and_then_skipped(remedy):
     write_day(1, 2000)
     train(**gated)
     write_day(2, 4000, flipped=True)
-    with pytest.raises(GateError, match="held-out log-loss"):
+    with pytest.raises(GateError, match="on rows like the earlier ones"):
         train(**gated)
     assert not train(**gated)
     write_day(3)
@@ -204,7 +205,7 @@ def test_ruinous_parameters_are_rejected_but_not_that_days_files():
     assert rows_learnt() == 1800 + 900
 
 
-def test_held_out_rows_count_in_the_days_scores_and_go_when_the_gate_is_off():
+def test_held_out_rows_count_in_the_days_scores_and_are_not_stored():
     settings = {"train.gate.holdout": 0.2, "ingest.columns.weight": "price"}
     write_day(1)
     train(**settings)
@@ -214,12 +215,46 @@ def test_held_out_rows_count_in_the_days_scores_and_go_when_the_gate_is_off():
     chances = pd.read_parquet("chances.parquet").probability
     expected = log_loss(table.clicked, chances, sample_weight=table.price)
     assert current().metrics["log-loss"] == pytest.approx(expected, 1e-5)
-    held_out = current().extras["held_out"]
-    np.testing.assert_allclose(held_out["weight"], held_out["X"][:, [0]].toarray()[:, 0], 1e-6)
-    assert len(held_out["y"]) == 400
-    write_day(3)
-    train(**settings | {"train.gate.holdout": 0})
-    assert current().extras["held_out"] is None
+    assert rows_learnt() < 1700
+    assert set(current().extras) == {"features", "ledger", "names"}
+
+
+def _rarer(table):
+    return table.clicked * (np.arange(len(table)) % 2)
+
+
+@pytest.mark.parametrize(
+    ("label", "change", "sound"),
+    [
+        ("clicked", _rarer, True),
+        ("clicked", lambda table: table.clicked.where(table.device == "desk", 2), True),
+        ("clicked", lambda table: 0, False),
+        ("clicked", lambda table: table.clicked + 5, False),
+        ("clicked", lambda table: np.roll(table.clicked, 1), False),
+        ("spent", lambda table: 1.5 * table.spent + 20, True),
+        ("spent", lambda table: table.spent / 100, False),
+        ("spent", lambda table: table.spent * 100, False),
+    ],
+    ids=["rarer", "new class", "lost", "renamed", "misaligned", "dearer", "/100", "*100"],
+)
+def test_the_gate_tells_a_sudden_change_from_a_broken_day(label, change, sound):
+    settings = {"train.gate.holdout": 0.02, "ingest.columns.label": label}
+    if label == "spent":
+        settings["train.model.type"] = "sparse_linear_regressor"
+    for day in (1, 2):
+        table = write_day(day, 3000).assign(spent=lambda t: t.price / 10 + 50 * t.clicked)
+        table = table.assign(**{label: change}) if day == 2 else table
+        table.to_csv(f"data/clicks/{day:02}.csv", index=False)
+        with nullcontext() if sound or day == 1 else pytest.raises(GateError, match="earlier ones"):
+            assert train(**settings)
+
+
+def test_versions_are_compared_only_on_rows_that_neither_has_learnt():
+    write_day(1, 2000)
+    train(**{"train.gate.holdout": 0.1})
+    with pytest.raises(GateError, match="held-out log-loss"):
+        train(**{"train.gate.holdout": 0.1, "train.model.alpha": 100})
+    assert train(**{"train.gate.holdout": 0.2, "train.model.alpha": 100})
 
 
 def test_a_grown_file_is_known_although_its_labels_are_no_longer_whole():

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.special import log_expit, softmax
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import accuracy_score, log_loss, r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sparsedist as sd
+from benchmarks.linear.data import click_log
 from sparsedist import SparseLinearClassifier as Classifier
 from sparsedist import SparseLinearRegressor as Regressor
 from sparsedist.errors import InputError
@@ -179,6 +181,46 @@ def test_small_data_is_repeated_unless_that_overfits():
     assert Classifier(random_state=0).fit(rows, noise).n_iter_ == 1
 
 
+def test_copies_of_rows_do_not_weaken_the_automatic_penalty():
+    (rows, y), (test_rows, test_y) = click_log(10_000, bits=16), click_log(10_000, 1, bits=16)
+    copied = np.tile(np.arange(10_000), 10)
+    once, often = (Classifier(random_state=0).fit(rows[i], y[i]) for i in (slice(None), copied))
+    assert often.alpha_ == pytest.approx(once.alpha_)
+    weak = Classifier(random_state=0, alpha=once.alpha_ / 10).fit(rows[copied], y[copied])
+    losses = [log_loss(test_y, model.predict_proba(test_rows)) for model in (often, weak)]
+    assert losses[0] < losses[1] - 0.02
+
+
+@pytest.mark.parametrize("rate", [0.3, 0.002])
+def test_rows_that_are_alike_by_nature_are_no_copies(rate):
+    rng = np.random.default_rng(0)
+    rows, y = rng.integers(2, size=(100_000, 11)), rng.random(100_000) < rate
+    assert Classifier(max_iter=1).fit(rows, y).state_["distinct"] == 100_000
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 20])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_scores_and_probabilities_equal_their_formulas(n_classes, dtype):
+    y = np.argsort(np.argsort(RESPONSE)) * n_classes // 2000
+    model = Classifier(alpha=0.003, **QUICK).fit(X, y)
+    model.intercept_ = model.intercept_ - 800 * (n_classes == 3)  # every chance underflows
+    scores = X @ model.coef_.T + model.intercept_
+    both = np.hstack([-scores, scores]) if n_classes == 2 else scores
+    for rows in (X.astype(dtype), X.toarray().astype(dtype)):
+        close = {"atol": 1e-3 if dtype is np.float32 else 1e-10}
+        np.testing.assert_allclose(model.decision_function(rows), scores.squeeze(), **close)
+        np.testing.assert_allclose(model.predict_proba(rows), softmax(log_expit(both), 1), **close)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("y", [LABELS, np.arange(2000) % 3], ids=["two", "three"])
+def test_a_bad_value_is_refused_in_scoring_although_it_has_no_weight(form, y):
+    model, spoilt = Classifier(alpha=10.0, **QUICK).fit(X, y), X.toarray()
+    spoilt[1234, 5] = np.inf
+    with pytest.raises(InputError, match="infinity at row 1234, column 5"):
+        model.predict(form(spoilt))
+
+
 def test_tol_stops_early():
     model = Classifier(max_iter=100, tol=0.01, random_state=0).fit(X, LABELS)
     assert model.converged_
@@ -211,7 +253,7 @@ def test_lazy_input_gives_lazy_output_and_the_same_scores():
 def test_widening_adds_features_without_a_weight():
     model = Classifier(**QUICK).fit(X[:, :40], LABELS)
     before = model.decision_function(X[:, :40])
-    np.testing.assert_array_equal(model.widen(60).decision_function(X), before)
+    np.testing.assert_allclose(model.widen(60).decision_function(X), before, atol=1e-13)
     assert model.partial_fit(X, LABELS).coef_[0, 40:].any()
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import linregress
 from sklearn import metrics
 
 from sparsedist import SparseLinearClassifier, SparseLinearRegressor
@@ -16,7 +17,7 @@ WEIGHTS = np.random.default_rng(0).random(2000)
 def figures(model, y):
     options = {"y": y, "weight": WEIGHTS, "seconds_per_entry": 0, "block_rows": 600}
     with open_rows(X, model.accepts, **options) as rows:
-        return evaluate(model, rows)
+        return evaluate(model, rows).figures
 
 
 @pytest.mark.parametrize("y", [LABELS, np.digitize(RESPONSE, [0, 1])], ids=["two", "three"])
@@ -40,6 +41,14 @@ def test_calibration_sees_a_shifted_model():
     assert found["predicted / observed"] == pytest.approx(WEIGHTS @ predicted / (WEIGHTS @ LABELS))
     excess = np.average(predicted - LABELS, weights=WEIGHTS)
     assert found["calibration error"] == pytest.approx(excess, abs=0.005)
+
+
+def test_the_slope_is_that_of_least_squares():
+    model = SparseLinearRegressor(max_iter=1).fit(X, RESPONSE + 1e7)
+    y = 1e7 + RESPONSE / 2
+    with open_rows(X, model.accepts, y=y, seconds_per_entry=0, block_rows=600) as rows:
+        found, expected = evaluate(model, rows), linregress(model.predict(X), y)
+    assert found[1:] == pytest.approx((expected.slope, expected.stderr), 1e-3)
 
 
 def test_a_day_of_one_class_has_no_auc():

@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from sparsedist.jobs.recipes.linear_ledger import Part
 from sparsedist.jobs.recipes.linear_picture import draw_model
 from sparsedist.jobs.recipes.recipe import Recipe, Training, TrainOptions
 from sparsedist.jobs.trained import Trained
-from sparsedist.linear.evaluation import evaluate
+from sparsedist.linear.evaluation import Evaluation, evaluate
 from sparsedist.storage.datasets import Dataset, open_dataset
 from sparsedist.storage.encoding import digest
 
@@ -67,25 +68,33 @@ class LinearRecipe(Recipe):
         new = linear_ledger.fresh_rows(data, parts)
         if current is not None:
             model.adopt(current)
-        scores, held_out = _learn(model, current, new, linear_holdout.choose(parts, run.holdout))
+        chosen, earlier = linear_holdout.choose(parts, run.holdout), _ledger(run.previous)
+        extras: dict[str, Any] = {"features": feature_space(data)}
+        judging = []
+        if run.previous is not None and _comparable(run.previous, model, extras["features"]):
+            fair = (linear_holdout.unseen(part, run.holdout, earlier) for part in parts)
+            judging = list(compress(chosen, fair))
+        day, held_out = _learn(model, current, new, chosen, judging)
 
-        known = {entry["digest"] for entry in _ledger(run.previous)}
-        extras: dict[str, Any] = {
-            "ledger": [*before["ledger"], *linear_ledger.entries(data, parts)],
-            "features": feature_space(data),
-            "names": names_in_use(model, data, before.get("names")),
-            "held_out": before.get("held_out") if run.holdout else None,
-        }
-        if held_out is not None:
-            extras["held_out"] = linear_holdout.renewed(extras["held_out"], held_out)
-        trained = Trained([model], _metrics(model, parts, scores, base), extras)
+        extras["ledger"] = [
+            *before["ledger"],
+            *linear_ledger.entries(data, parts, map(len, chosen)),
+        ]
+        extras["names"] = names_in_use(model, data, before.get("names"))
+        trained = Trained([model], _metrics(model, parts, day.figures if day else {}, base), extras)
         # If new settings are rejected, the files are not to blame.
         if run.previous is None or _settings(run.previous.model) == _settings(model):
+            known = {entry["digest"] for entry in earlier}
             trained.sources = [part.source for part in parts if part.digest not in known]
-        if run.holdout and run.previous is not None and _comparable(run.previous, trained):
+        if held_out is not None and run.previous is not None:
             rival = current or _widened(run.previous.model, data.X.shape[1])
-            rows = run.previous.extras["held_out"]
-            trained.comparison = linear_holdout.compare(model, rival, rows)
+            if base is not None and day is not None:
+                trained.comparison = linear_holdout.harm_of_a_broken_day(
+                    model, rival, _usual_loss(base), day, held_out
+                )
+            trained.comparison = trained.comparison or linear_holdout.compare(
+                model, rival, held_out
+            )
         return trained
 
     def draw(self, trained: Trained, data: Dataset, figure: "Figure") -> None:
@@ -171,36 +180,36 @@ def _widened(model: Any, width: int) -> Any:
     return model if model.n_features_in_ == width else copy.copy(model).widen(width)
 
 
-def _comparable(previous: Trained, trained: Trained) -> bool:
-    """Whether the rows that `previous` held out give both versions the same kind of loss."""
-    if "held_out" not in previous.extras or previous.model.loss != trained.model.loss:
+def _comparable(previous: Trained, model: Any, space: dict[str, Any]) -> bool:
+    """Whether the rows of this input give both versions the same kind of loss."""
+    if not _ledger(previous) or previous.model.loss != model.loss:
         return False
-    spaces = previous.extras["features"], trained.extras["features"]
+    spaces = previous.extras["features"], space
     return same_space(*spaces) and same_setting(*spaces, *_LABEL)
 
 
 def _learn(
-    model: Any, current: Any, new: Dataset, chosen: Array
-) -> tuple[dict[str, float], Block | None]:
-    """Fit all but the `chosen` rows. Return the current model's scores on all, and those rows."""
+    model: Any, current: Any, new: Dataset, chosen: list[Array], judging: list[Array]
+) -> tuple[Evaluation | None, Block | None]:
+    """Fit all but the `chosen` rows. Return how `current` fares, and the latest rows `judging`."""
     given = weight = new.arrays.get("weight")
-    if len(chosen):
+    if any(map(len, chosen)):
         learnt = np.ones(new.X.shape[0], np.bool_)
-        learnt[chosen] = False
+        learnt[np.concatenate(chosen)] = False
         weight = learnt if given is None else given * learnt
-    scores: dict[str, float] = {}
-    held_out = None
+    wanted = np.concatenate([np.empty(0, np.int64), *judging])[-linear_holdout.MOST_JUDGED :]
+    day = held_out = None
 
     def look(rows: Rows) -> None:
-        nonlocal held_out
-        if len(chosen):
-            own = None if given is None else np.asarray(given[chosen], np.float64)
-            held_out = rows.take(chosen)._replace(weight=own)
+        nonlocal day, held_out
+        if len(wanted):
+            own = None if given is None else np.asarray(given[wanted], np.float64)
+            held_out = rows.take(wanted)._replace(weight=own)
         if current is not None:
-            scores.update(evaluate(current, rows, held_out))
+            day = evaluate(current, rows, held_out)
 
     model.fit_after(look, new.X, new.arrays["y"], weight)
-    return scores, held_out
+    return day, held_out
 
 
 def _model_metrics(model: Any) -> dict[str, Any]:
@@ -212,13 +221,19 @@ def _model_metrics(model: Any) -> dict[str, Any]:
     } | ({"path": model.path_} if model.path_ else {})
 
 
+def _usual_loss(version: Trained) -> float:
+    return float(version.metrics.get("progressive loss so far", version.model.progressive_loss_))
+
+
 def _metrics(
     model: Any, parts: list[Part], scores: dict[str, float], base: Trained | None
 ) -> dict[str, Any]:
     n_rows = sum(part.stop - part.fresh for part in parts)
     earlier = base.metrics if base else {}
-    metrics = {"new files": len(parts), "new rows": n_rows}
+    metrics: dict[str, Any] = {"new files": len(parts), "new rows": n_rows}
     metrics["rows so far"] = earlier.get("rows so far", 0) + n_rows
+    usual, share = _usual_loss(base) if base else 0.0, n_rows / metrics["rows so far"]
+    metrics["progressive loss so far"] = usual + share * (float(model.progressive_loss_) - usual)
     days = earlier.get("days, before learning", [])
     if scores:
         names = parts[0].name + f" … {parts[-1].name}" * (len(parts) > 1)

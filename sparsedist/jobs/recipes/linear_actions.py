@@ -25,6 +25,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class _OnAnyInput(RowAction):
     """Reads raw files as the model's own input was read, and refuses a data set that was not."""
 
+    takes_files = True
+
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
         assert trained is not None
         learnt = trained.extras.get("features", {"recipe": None})
@@ -88,18 +90,20 @@ class Scores(_OnAnyInput):
 class Export(Action):
     """The intercepts and the non-zero weights, with their features' names, as Parquet or CSV."""
 
+    def check_output(self, url: str) -> None:
+        if not url.lower().endswith((".parquet", ".csv")):
+            raise InputError("export writes a table: give apply.output a .parquet or .csv name")
+
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
         assert trained is not None
         table = weight_table(trained.model, trained.extras)
         if url.lower().endswith(".parquet"):
             write_parquet([pa.table(table)], url)
-        elif url.lower().endswith(".csv"):
+        else:
             fs, path = places.locate(url)
             with fs.open(path, "w", encoding="utf-8", newline="") as file:
                 rows = (map(_inert, row) for row in zip(*table.values(), strict=True))
                 csv.writer(file).writerows([table, *rows])
-        else:
-            raise InputError("export writes a table: give apply.output a .parquet or .csv name")
         return {"weights": sum(column is not None for column in table["column"])}
 
 

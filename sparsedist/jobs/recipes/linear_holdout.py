@@ -1,73 +1,112 @@
-"""Rows that no version learns, kept with the model so that the gate can judge the next one.
+"""The gate's two questions: is the new version as good as the current one, and is the day sound?
 
-They come from earlier days on purpose. On a day whose labels are broken, the model that has learnt
-them would look the better of the two on that day's own rows.
+Rows of the input that neither version has learnt answer the first. They cannot answer the second,
+as on a day of broken labels the model that has learnt them looks the better one. That day shows
+instead by outcomes that no longer follow the current model's predictions. No rows are stored.
 """
 
+import logging
 import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from sparsedist.arrays import Array, Csr
-from sparsedist.engine import Accepts, Block
-from sparsedist.engine.blocks import make_block
+from sparsedist.arrays import Array
+from sparsedist.engine import Block
 from sparsedist.jobs.recipes.linear_ledger import Part
 from sparsedist.jobs.trained import Comparison
-from sparsedist.linear.evaluation import LOSS_NAMES, Scorer
+from sparsedist.linear.evaluation import LOSS_NAMES, Evaluation, Scorer
+
+logger = logging.getLogger(__name__)
 
 _SMALLEST_FILE, _MOST_A_FILE = 500, 5000
-_FEWEST, _MOST, _MOST_ENTRIES = 100, 10_000, 4_000_000
+_FEWEST, MOST_JUDGED = 100, 10_000
+# A model of fewer rows is too poor a witness against a day.
+_FEWEST_LEARNT = 1000
+# Outcomes follow predictions with a slope near 1, and near r if the base rate changes r-fold.
+_LEAST_SLOPE = 1 / 3
+# A regression's errors grow more than this only with other units, or with marks such as −9999.
+_MOST_LOSS_GROWTH = 25
 
 
-def choose(parts: Sequence[Part], share: float) -> Array:
-    """Ascending places among the fresh rows of `parts`. A file's content alone decides its own."""
-    chosen, offset = [np.empty(0, np.int64)], 0
+def count(part: Part, share: float) -> int:
+    """How many of the file's fresh rows are never learnt."""
+    n_rows = part.stop - part.fresh
+    return min(round(share * n_rows), _MOST_A_FILE) if n_rows >= _SMALLEST_FILE else 0
+
+
+def choose(parts: Sequence[Part], share: float) -> list[Array]:
+    """For each file, ascending places among all fresh rows. Its content alone decides which."""
+    chosen, offset = [], 0
     for part in parts:
-        n_rows = part.stop - part.fresh
-        if n_rows >= _SMALLEST_FILE:
-            rng = np.random.default_rng(zlib.crc32(part.digest.encode()))
-            size = min(round(share * n_rows), _MOST_A_FILE)
-            chosen.append(offset + np.sort(rng.choice(n_rows, size, replace=False)))
+        rng, n_rows = (
+            np.random.default_rng(zlib.crc32(part.digest.encode())),
+            part.stop - part.fresh,
+        )
+        chosen.append(offset + np.sort(rng.choice(n_rows, count(part, share), replace=False)))
         offset += n_rows
-    return np.concatenate(chosen)
+    return chosen
 
 
-def renewed(old: dict[str, Any] | None, new: Block) -> dict[str, Any]:
-    """The latest of the `old` held-out rows and the `new`, as plain values."""
-    assert new.y is not None
-    X = new.X.to_scipy() if isinstance(new.X, Csr) else scipy.sparse.csr_array(new.X)
-    y, weight = new.y, np.ones(len(new.y)) if new.weight is None else new.weight
-    if old is not None:
-        X = scipy.sparse.vstack([_widened(old["X"], X.shape[1]), X], format="csr")
-        y, weight = np.concatenate([old["y"], y]), np.concatenate([old["weight"], weight])
-    first = max(len(y) - _MOST, int(np.searchsorted(X.indptr, X.nnz - _MOST_ENTRIES)), 0)
-    return {"X": X[first:], "y": y[first:], "weight": weight[first:]}
+def unseen(part: Part, share: float, ledger: Sequence[dict[str, Any]]) -> bool:
+    """Whether the version with this ledger has learnt none of the rows that the file holds out."""
+    entries = [each for each in ledger if each["digest"] == part.digest or each["url"] == part.url]
+    return part.fresh > part.start or all(
+        each["digest"] == part.digest
+        and not each["grown"]
+        and each.get("held_out") == count(part, share)
+        for each in entries
+    )
 
 
-def compare(new: Any, current: Any, held_out: dict[str, Any] | None) -> Comparison | None:
+def compare(new: Any, current: Any, rows: Block) -> Comparison | None:
     """The two models' losses, unless the rows are too few to show that the new one is worse."""
-    if held_out is None or np.count_nonzero(held_out["weight"]) < _FEWEST:
+    weight = _weights(rows)
+    if np.count_nonzero(weight) < _FEWEST:
         return None
-    X, weight = _widened(held_out["X"], new.n_features_in_), held_out["weight"]
-    block = make_block(X, held_out["y"], None, 0, Accepts(sparse="any"))
-    judge = Scorer.of(new)
+    scorers = [Scorer.of(model, rows) for model in (new, current)]
     losses = [
-        Scorer.of(model)._replace(epsilon=judge.epsilon).losses(block) * weight / weight.mean()
-        for model in (new, current)
+        scorer._replace(epsilon=scorers[0].epsilon).losses(rows) * weight / weight.mean()
+        for scorer in scorers
     ]
     gaps = losses[0] - losses[1]
-    if 0 < gaps.mean() < 2 * gaps.std() / np.sqrt(len(gaps)) and not _lopsided(*losses):
+    # A few enormous losses are their own noise, but no less of a fault.
+    lopsided = losses[0].mean() > 2 * losses[1].mean()
+    if 0 < gaps.mean() < 2 * gaps.std() / np.sqrt(len(gaps)) and not lopsided:
         return None
     return Comparison(f"held-out {LOSS_NAMES[new.loss]}", *(float(each.mean()) for each in losses))
 
 
-def _lopsided(new: Array, current: Array) -> bool:
-    """A few enormous losses are their own noise, but no less of a fault."""
-    return bool(new.mean() > 2 * current.mean())
+def harm_of_a_broken_day(
+    new: Any, current: Any, usual_loss: float, day: Evaluation, rows: Block
+) -> Comparison | None:
+    """If the day is broken: the two models' errors where the current one is right.
+
+    There the new one's squared error is larger by the mean squared gap between their predictions.
+    """
+    if current.state_["distinct"] < _FEWEST_LEARNT or not _weights(rows).any():
+        return None
+    if (symptom := _symptom(current, usual_loss, day)) is None:
+        return None
+    logger.warning("The new rows look broken: %s", symptom)
+    known = Scorer.of(current, rows)
+    before, after = known.expectations(rows), Scorer.of(new, rows).expectations(rows, known)
+    gap = float(np.average(((after - before) ** 2).sum(axis=1), weights=_weights(rows)))
+    error = 2 * usual_loss
+    if hasattr(current, "classes_"):
+        error = float(np.average((before * (1 - before)).sum(axis=1), weights=_weights(rows)))
+    return Comparison("expected squared error on rows like the earlier ones", error + gap, error)
 
 
-def _widened(X: Any, width: int) -> Any:
-    return Csr.of(X)._replace(n_columns=width).to_scipy()
+def _symptom(current: Any, usual_loss: float, day: Evaluation) -> str | None:
+    if day.slope + 2 * day.slope_error < _LEAST_SLOPE:
+        return f"outcomes follow the current version's predictions with a slope of {day.slope:.2f}"
+    loss = day.figures[LOSS_NAMES[current.loss]]
+    if not hasattr(current, "classes_") and loss > _MOST_LOSS_GROWTH * usual_loss:
+        return f"the loss on them is {loss:.3g}, and was {usual_loss:.3g}"
+    return None
+
+
+def _weights(rows: Block) -> Array:
+    return np.ones(rows.X.shape[0]) if rows.weight is None else rows.weight

@@ -6,7 +6,7 @@ retry learns nothing twice, and a rollback rewinds both.
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -86,8 +86,8 @@ def holds_all(data: Dataset, ledger: Sequence[dict[str, Any]]) -> bool:
     )
 
 
-def entries(data: Dataset, parts: Sequence[Part]) -> list[dict[str, Any]]:
-    """What the ledger keeps of these files."""
+def entries(data: Dataset, parts: Sequence[Part], held_out: Iterable[int]) -> list[dict[str, Any]]:
+    """What the ledger keeps of these files, of which so many rows each are `held_out`."""
     edges = _edges(data, [(part.start, part.stop) for part in parts])
     return [
         {
@@ -97,8 +97,9 @@ def entries(data: Dataset, parts: Sequence[Part]) -> list[dict[str, Any]]:
             "rows": part.stop - part.start,
             "edges": edge,
             "grown": part.fresh > part.start,
+            "held_out": count,
         }
-        for part, edge in zip(parts, edges, strict=True)
+        for part, edge, count in zip(parts, edges, held_out, strict=True)
     ]
 
 
