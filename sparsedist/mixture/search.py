@@ -6,12 +6,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from sparsedist.arrays import Array
 from sparsedist.engine import Block, FitLoop, Outcome, Rows, open_rows
 from sparsedist.errors import InputError
+from sparsedist.kernels.kmeans import nearest_centre
 from sparsedist.mixture import expectation, starts
 from sparsedist.mixture.covariance import Form
 from sparsedist.mixture.model import Mixture
 from sparsedist.mixture.solver import Solver, State
+from sparsedist.mixture.strays import with_strays
 
 _MIN_SAMPLE_ROWS = 2**14
 _MAX_SAMPLE_ENTRIES = 2**24
@@ -76,15 +79,32 @@ class Search:
             return starts.from_groups(gather, centres, form, floor)
         if n_given == len(given):
             return Mixture(*map(np.asarray, given))
-        sample, rng = self.sample.block, self.solver.loop.rng("start", size, attempt)
-        start = starts.from_sample(sample, size, self.method, given, form, floor, rng)
-        if n_given or len(sample.X) == rows.n_rows:
+        sample, centres = self._grouped_sample(size, given, attempt)
+        found = starts.from_groups(partial(starts.group_statistics, sample), centres, form, floor)
+        start = Mixture(*(a if b is None else b for a, b in zip(found, given, strict=True)))
+        if n_given or len(self.sample.block.X) == rows.n_rows:
             return start
         cost = expectation.seconds_per_entry(size, rows.n_features, form)
         with open_rows(
             sample.X, expectation.ACCEPTS, seconds_per_entry=cost, weight=sample.weight
         ) as sampled_rows:
             return self.solver.rehearse(sampled_rows, start)
+
+    def _grouped_sample(self, size: int, given: starts.Given, attempt: int) -> tuple[Block, Array]:
+        """The sample with its groups as `y`, and their centres: the given means, or by `method`."""
+        sample, rows = self.sample.block, self.solver.rows
+        rng = self.solver.loop.rng("start", size, attempt)
+        if given.means is not None:
+            centres = given.means.astype(rows.dtype)
+        else:
+            centres = starts.choose_centres(sample, size, self.method, rng)
+            if self.method == "random":
+                return sample._replace(y=rng.dirichlet(np.ones(size), len(sample.X))), centres
+            if self.method != "random_from_data" and size > 1 and rows.n_rows > starts.SEEDING_ROWS:
+                sample, n_strays = with_strays(rows, sample, centres)
+                if n_strays:
+                    centres = starts.choose_centres(sample, size, self.method, rng, n_strays)
+        return sample._replace(y=nearest_centre(starts.filled(sample), centres)[0]), centres
 
 
 def bic(log_likelihood: float, n_rows: float, n_parameters: int) -> float:

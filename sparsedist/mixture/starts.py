@@ -8,14 +8,14 @@ import numpy as np
 from sparsedist.arrays import Array
 from sparsedist.engine import Block, Rows
 from sparsedist.errors import InputError
-from sparsedist.kernels.kmeans import kmeans, nearest_centre, spread_centres
+from sparsedist.kernels.kmeans import kmeans, spread_centres
 from sparsedist.mixture.covariance import Form, precisions_of, whitening_factors
 from sparsedist.mixture.floor import Floor
 from sparsedist.mixture.model import Mixture, Statistics, maximise
 
 InitMethod = Literal["kmeans", "k-means++", "random", "random_from_data"]
 _KMEANS_ITERATIONS = 20
-_SEEDING_ROWS = 8192
+SEEDING_ROWS = 8192
 _PIECE_ROWS = 2048
 # The centres, in the data's precision, and the shape of the second moments if they are wanted.
 Grouping = tuple[Array, tuple[int, ...] | None]
@@ -64,33 +64,27 @@ def refuse_empty_columns(rows: Rows) -> None:
         raise InputError(f"column {np.argmin(counts)} of X has no values: every one is NaN")
 
 
-def from_sample(
-    sample: Block,
-    n_components: int,
-    method: InitMethod,
-    given: Given,
-    form: Form,
-    floor: Floor,
-    rng: np.random.Generator,
-) -> Mixture:
-    """Group the sample's rows by `method`, or around given means; then apply all that is given."""
-    X = (
-        np.where(np.isnan(sample.X), column_means(sample.X), sample.X)
-        if sample.has_nan
-        else sample.X
-    )
-    centres = (
-        _centres(X, sample.weight, n_components, method, rng)
-        if given.means is None
-        else given.means.astype(X.dtype)
-    )
-    if method == "random" and given.means is None:
-        groups = rng.dirichlet(np.ones(n_components), len(X))
-    else:
-        groups = nearest_centre(X, centres)[0]
-    grouped = sample._replace(y=groups)
-    found = from_groups(lambda model: group_statistics(grouped, model), centres, form, floor)
-    return Mixture(*(a if b is None else b for a, b in zip(found, given, strict=True)))
+def choose_centres(
+    sample: Block, n_centres: int, method: InitMethod, rng: np.random.Generator, n_strays: int = 0
+) -> Array:
+    """Centres by `method`. The last `n_strays` rows are rare, and must not be overlooked."""
+    X, n_common = filled(sample), len(sample.X) - n_strays
+    if method in ("random", "random_from_data"):
+        return X[rng.choice(len(X), n_centres, replace=len(X) < n_centres)]
+    # Seeding makes a pass for each centre, so it gets fewer rows.
+    stride = max(1, n_common // max(SEEDING_ROWS, 32 * n_centres))
+    chosen = np.r_[rng.permutation(n_common)[::stride], n_common : len(X)]
+    weight = np.where(chosen < n_common, stride, 1.0)
+    weight *= 1 if sample.weight is None else sample.weight[chosen]
+    centres = spread_centres(X[chosen], n_centres, rng, weight)
+    return kmeans(X, centres, _KMEANS_ITERATIONS, sample.weight) if method == "kmeans" else centres
+
+
+def filled(block: Block, means: Array | None = None) -> Array:
+    """The rows with `means`, or their own column means, in place of gaps."""
+    if not block.has_nan:
+        return np.asarray(block.X)
+    return np.where(np.isnan(block.X), column_means(block.X) if means is None else means, block.X)
 
 
 def from_groups(
@@ -137,18 +131,6 @@ def count_weighted(block: Block, _: None) -> int:
 def column_means(X: Array) -> Array:
     observed = np.maximum(1, (~np.isnan(X)).sum(axis=0))
     return np.asarray(np.nansum(X, axis=0, dtype=np.float64) / observed, X.dtype)
-
-
-def _centres(
-    X: Array, weight: Array | None, n_centres: int, method: InitMethod, rng: np.random.Generator
-) -> Array:
-    if method in ("random", "random_from_data"):
-        return X[rng.choice(len(X), n_centres, replace=len(X) < n_centres)]
-    # Seeding makes a pass for each candidate, so it gets fewer rows.
-    stride = max(1, len(X) // max(_SEEDING_ROWS, 32 * n_centres))
-    chosen = rng.permutation(len(X))[::stride]
-    centres = spread_centres(X[chosen], n_centres, rng, None if weight is None else weight[chosen])
-    return kmeans(X, centres, _KMEANS_ITERATIONS, weight) if method == "kmeans" else centres
 
 
 def _checked_groups(block: Block, n_components: int) -> Array:

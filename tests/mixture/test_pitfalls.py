@@ -252,3 +252,14 @@ def test_a_distant_component_costs_a_tied_mixture_no_digits_near_the_origin(dist
     model = GaussianMixture(2, covariance_type="tied", random_state=0).fit(data)
     expected = model.score_samples(near.astype(np.float64))
     assert_allclose(model.score_samples(near), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("missing", [0, 0.02])
+@pytest.mark.parametrize("seed", range(4))
+def test_far_rows_too_few_for_the_sample_get_a_component(seed, missing):
+    rng = np.random.default_rng(seed)
+    labels = np.repeat([0, 1, 2], [60_000, 60_000, 6])
+    data = rng.normal(size=(len(labels), 4)) + np.array([0, 6, -1000])[labels, None]
+    data[:-6][rng.random((len(data) - 6, 4)) < missing] = np.nan
+    model = GaussianMixture(3, random_state=seed).fit(data)
+    assert_allclose(np.sort(model.weights_) * len(data), [6, 60_000, 60_000], rtol=0.01)
