@@ -1,59 +1,67 @@
-"""What the engine itself costs: the time of a round, and memory as the rows grow."""
+"""What the engine itself costs a round, on the driver and on the scheduler."""
 
-import statistics
-import tempfile
 import time
-import tracemalloc
-import warnings
+from collections.abc import Callable
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
+from distributed import Client, SubprocessCluster
 
-import sparsedist as sd
-from benchmarks.harness import workers
-from sparsedist.engine import Accepts, Block, open_rows
+from benchmarks.harness import CORES, every_worker_busy
+from sparsedist.engine import Accepts, Block, Rows, open_rows
+from sparsedist.engine.cluster import started
+
+_MODEL = np.zeros(1000)
 
 
 def _nothing(block: Block, model: Any) -> Any:
     return model
 
 
-def _round_milliseconds(n_blocks: int) -> float:
-    model, times = np.zeros(1000), []
+def _folded(rows: Rows) -> None:
+    rows.sum(_nothing, _MODEL)
+
+
+def _a_task_a_block(rows: Rows) -> None:
+    """As on a cluster with so many threads that no task takes two blocks."""
+    rows.sum(_nothing, _MODEL, only=range(rows.n_blocks))
+
+
+def _milliseconds(
+    n_blocks: int, one_round: Callable[[Rows], None], *clocks: Callable[[], float]
+) -> list[float]:
+    repeats = max(3, 400 // n_blocks)
     with open_rows(np.ones((n_blocks, 1)), Accepts(), seconds_per_entry=0, block_rows=1) as rows:
-        for _ in range(max(3, 400 // n_blocks)):
-            began = time.perf_counter()
-            rows.sum(_nothing, model)
-            times.append(time.perf_counter() - began)
-    return 1000 * statistics.median(times)
+        one_round(rows)
+        began = [clock() for clock in clocks]
+        for _ in range(repeats):
+            one_round(rows)
+        return [1000 * (clock() - at) / repeats for clock, at in zip(clocks, began, strict=True)]
 
 
-def rounds(counts: tuple[int, ...] = (8, 64, 1000)) -> None:
-    on_threads = [_round_milliseconds(count) for count in counts]
-    with workers():
-        on_cluster = [_round_milliseconds(count) for count in counts]
-    print("\nAn empty round, in ms\n\n| Blocks | Threads | Two workers |\n|---|---|---|")
-    for count, threads, cluster in zip(counts, on_threads, on_cluster, strict=True):
-        print(f"| {count} | {threads:.1f} | {cluster:.0f} |")
+def rounds(counts: tuple[int, ...] = (8, 64, 1000, 4000)) -> None:
+    cases = [*((count, _folded) for count in counts), (1000, _a_task_a_block)]
+    on_threads = [_milliseconds(*case, time.perf_counter)[0] for case in cases]
+    print("\nAn empty round, in ms\n")
+    print("| Blocks | Threads | Two workers | Driver CPU | Scheduler CPU |\n|---|---|---|---|---|")
+    # The scheduler has a process of its own, so that its load can be told from the driver's.
+    private = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        started(SubprocessCluster, n_workers=CORES, threads_per_worker=1, **private) as cluster,
+        Client(cluster) as client,
+    ):
+        client.wait_for_workers(CORES)
+        clocks = time.perf_counter, time.process_time, lambda: client.run_on_scheduler(_cpu)
+        with every_worker_busy(client):
+            _milliseconds(64, _folded)
+        for (count, one_round), threads in zip(cases, on_threads, strict=True):
+            times = " | ".join(f"{each:.0f}" for each in _milliseconds(count, one_round, *clocks))
+            name = f"{count:,}" + ", a task each" * (one_round is _a_task_a_block)
+            print(f"| {name} | {threads:.1f} | {times} |", flush=True)
 
 
-def memory(sizes: tuple[int, ...] = (2**20, 10 * 2**20)) -> None:
-    """A mixture on a Zarr store that is read again each round, as one too large to keep is."""
-    print("\nA fit from Zarr, 3 rounds\n\n| Data, MB | Peak, MB | Seconds |\n|---|---|---|")
-    sd.GaussianMixture(2).fit(np.eye(9, dtype=np.float32))
-    for n_rows in sizes:
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            X = da.random.default_rng(0).random((n_rows, 64), np.float32, chunks=(2**16, 64))
-            sd.write_zarr(X, f"{folder}/x")
-            tracemalloc.start()
-            began = time.perf_counter()
-            with dask.config.set({"sparsedist.cache-fraction": 0}):
-                sd.GaussianMixture(4, max_iter=3, tol=0).fit(sd.read_zarr(f"{folder}/x"))
-            seconds, peak = time.perf_counter() - began, tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-        print(f"| {X.nbytes / 1e6:.0f} | {peak / 1e6:.0f} | {seconds:.1f} |")
+def _cpu() -> float:
+    return time.process_time()
 
 
-CASES = {"rounds": rounds, "memory": memory}
+CASES = {"rounds": rounds}

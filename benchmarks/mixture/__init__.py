@@ -19,6 +19,7 @@ CASES = {
     "small": small_fit,
     "shapes": shapes,
     "inputs": inputs,
-    "workers": partial(two_against_one, workload(), 2000 * MB),
-    "beyond-memory": partial(beyond_memory, workload()),
+    "workers": partial(two_against_one, workload(64, 32), 800 * MB),
+    "workers-light": partial(two_against_one, workload(32, 16), 2000 * MB),
+    "beyond-memory": partial(beyond_memory, workload(32, 16)),
 }
