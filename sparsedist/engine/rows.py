@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from dask.task_spec import DataNode
+from xxhash import xxh3_128
 
 from sparsedist.arrays import Array, Csr, Matrix, read_only, stack_rows
 from sparsedist.engine.blocks import Accepts, Block, make_block
@@ -263,11 +264,12 @@ def _in_turn(
 
 def _summarise(block: Block, hashed: bool) -> tuple[int, float, list[str]]:
     weight = block.X.shape[0] if block.weight is None else block.weight.sum()
-    return int(block.has_nan), float(weight), [digest(block)] if hashed else []
+    return int(block.has_nan), float(weight), [_digest(block, None)] if hashed else []
 
 
 def _digest(block: Block, _: None) -> str:
-    return digest(block)
+    # SHA-256 would take as long as reading the block.
+    return digest(block, xxh3_128)
 
 
 def _take(block: Block, indices: Array) -> tuple[Matrix, ...]:

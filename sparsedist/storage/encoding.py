@@ -6,7 +6,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -84,14 +84,14 @@ def decode(tree: Any, arrays: Mapping[str, Array]) -> Any:
             raise StoreError(f"a stored value is of the unknown kind {unknown!r}")
 
 
-def digest(value: Any) -> str:
+def digest(value: Any, algorithm: Callable[[bytes], Any] = hashlib.sha256) -> str:
     """A hash of everything in `value`."""
     arrays: dict[str, Array] = {}
-    hasher = hashlib.sha256(json.dumps(encode(value, arrays), sort_keys=True).encode())
+    hasher = algorithm(json.dumps(encode(value, arrays), sort_keys=True).encode())
     for _, array in sorted(arrays.items()):
         hasher.update(f"{array.shape}".encode())
         hasher.update(fixed_width(array).reshape(-1).view(np.uint8).data)
-    return hasher.hexdigest()[:32]
+    return str(hasher.hexdigest()[:32])
 
 
 def is_text(array: Any) -> bool:
