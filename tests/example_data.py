@@ -1,18 +1,28 @@
-"""Small made-up input for the job files in configs/."""
+"""The manual's examples, and small made-up input for them and for the job files in configs/."""
 
+import gzip
 import io
+import re
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import soundfile
 from PIL import Image
 
 import sparsedist as sd
-from sparsedist.storage.places import write_bytes
+from sparsedist.storage.places import read_bytes, write_bytes
 
-CONFIGS = Path(__file__).parents[1] / "configs"
+ROOT = Path(__file__).parents[1]
+CONFIGS = ROOT / "configs"
+DATE = "2026-03-01"
+
+
+def blocks(page):
+    """The (language, text) of each fenced block of a Markdown page."""
+    return re.findall(r"^```(python|py|yaml|sh)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
 
 
 def write_example_data(root):
@@ -30,9 +40,16 @@ def write_example_data(root):
     table = pa.table({"id": [f"{i:03}" for i in range(300)], "vector": vectors.tolist()})
     binary("vectors/a.parquet", lambda file: pq.write_table(table, file))
 
+    binary(
+        f"{DATE}/a.parquet",
+        lambda file: pq.write_table(pa.table(list(vectors.T[:3]), list("xyz")), file),
+    )
+
     taste = 3 + rng.normal(size=(60, 2)) @ rng.normal(size=(2, 30))
     seen = np.argwhere(rng.random(taste.shape) < 0.5)
     text("ratings/a.csv", ["user,item,rating", *(f"u{u},i{i},{taste[u, i]:.1f}" for u, i in seen)])
+    movies = "userId,movieId,rating,timestamp\n1,7,4.5,964982703\n2,7,3,964982224\n"
+    write_bytes(f"{root}/bucket/ratings/a.csv.gz", gzip.compress(movies.encode()))
     text("pairs.csv", ["user,item", "u1,i2", "stranger,i3"])
 
     visits = [
@@ -40,6 +57,9 @@ def write_example_data(root):
         for i, (price, site) in enumerate(rng.integers(0, 5, (400, 2)))
     ]
     text("clicks/a.csv", ["request,price,site,device,query,clicked", *visits])
+    clicks = pyarrow.csv.read_csv(io.BytesIO(read_bytes(f"{root}/clicks/a.csv")))
+    with_ads = clicks.append_column("ad", clicks["device"])
+    binary("clicks/a.parquet", lambda file: pq.write_table(with_ads, file))
     requests = [visit.rpartition(",")[0] for visit in visits[:9]]
     text("requests/a.csv", ["request,price,site,device,query", *requests])
     text("libsvm/a.svm", [f"{int(a > b)} 1:{a:.2f} 3:{b:.2f}" for a, b in vectors[:, :2]])

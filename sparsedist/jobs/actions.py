@@ -19,8 +19,8 @@ class Action(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
     # Whether the rows of `apply.input` go to the model, and so must have its columns.
     feeds_model: ClassVar[bool] = False
-    # Whether `apply.input` may be raw files, and not only Zarr.
-    takes_files: ClassVar[bool] = True
+    # Whether those rows may come from raw files, and not only from Zarr.
+    takes_files: ClassVar[bool] = False
 
     def also_reads(self) -> list[str]:
         """Paths or patterns among the options, whose files are input too."""

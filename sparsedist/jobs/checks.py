@@ -73,7 +73,7 @@ class Checks:
         protected += [file.url for file in files]
         for url in (str(spec.input), *action.also_reads()):
             protected += [url] if self._is_pending(url) else [url, *self._source(url).places()]
-        if not (action.takes_files or self._is_pending(spec.input)):
+        if action.feeds_model and not (action.takes_files or self._is_pending(spec.input)):
             self._source(spec.input).require_zarr("apply.input")
         places.refuse_overlap(spec.output, protected)
         check_replaceable(spec.output)

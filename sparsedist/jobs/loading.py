@@ -64,7 +64,7 @@ def load_job(
 
 def parse_yaml(text: str | bytes, name: str) -> Any:
     try:
-        return YAML(typ="safe").load(text)
+        return YAML(typ="safe", pure=True).load(text)
     except (YAMLError, RecursionError) as error:
         # The parser's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)

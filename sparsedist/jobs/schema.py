@@ -22,7 +22,7 @@ def job_schema() -> dict[str, Any]:
     """`Job`, with each open part spelt out: a variant for every kind, model type and action."""
     readers = [_variant(resolve_name(path), "kind", kind) for kind, path in READERS.items()]
     model = _any_of(map(_model, MODELS))
-    train = create_model(
+    train: Any = create_model(
         "Train",
         __base__=Train,
         model=(model | list[model], ...),  # type: ignore[valid-type]
@@ -45,7 +45,7 @@ def job_schema() -> dict[str, Any]:
 
 
 def _model(type_name: str) -> type[BaseModel]:
-    estimator = model_class(type_name)
+    estimator: Any = model_class(type_name)
     seed = Natural | None, DEFAULT_SEED
     model = _variant(parameter_model(estimator), "type", type_name, random_state=seed)
     model.__doc__ = (inspect.getdoc(estimator) or "").partition("\n\n")[0]

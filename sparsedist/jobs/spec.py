@@ -2,6 +2,7 @@
 
 import re
 from difflib import get_close_matches
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -13,7 +14,7 @@ from sparsedist.ingest import READERS
 from sparsedist.ingest.reader import Reader
 from sparsedist.jobs.recipes import recipe_for
 from sparsedist.jobs.recipes.recipe import Recipe
-from sparsedist.parameters import Count, NonNegative, Positive, check_parameters, parameter_model
+from sparsedist.parameters import Count, NonNegative, Positive, check_parameters
 from sparsedist.registry import model_class
 
 DEFAULT_SEED = 0
@@ -35,7 +36,7 @@ class Model(BaseModel):
     def build(self) -> Estimator:
         estimator = model_class(self.type)
         parameters = {"random_state": DEFAULT_SEED, **(self.model_extra or {})}
-        known = parameter_model(estimator).model_fields
+        known = signature(estimator).parameters
         if unknown := next((name for name in parameters if name not in known), None):
             near = " or ".join(get_close_matches(unknown, known, n=2))
             hint = f"did you mean {near}?" if near else f"it takes {', '.join(known)}"

@@ -5,8 +5,9 @@ import trustme
 import sparsedist as sd
 from sparsedist.engine.cluster import local_cluster
 from sparsedist.errors import SparsedistError
-from sparsedist.jobs.loading import load_job
+from sparsedist.jobs.loading import load_job, parse_yaml
 from sparsedist.jobs.running import run_job
+from tests.example_data import blocks
 from tests.mixture.data import blobs
 
 
@@ -15,16 +16,11 @@ def tls_settings(folder):
     folder.mkdir()
     authority = trustme.CA()
     authority.cert_pem.write_to_path(folder / "ca.pem")
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
-        folder / "me.pem"
-    )
-    return {
-        "distributed.comm.require-encryption": True,
-        "distributed.comm.tls.ca-file": str(folder / "ca.pem"),
-    } | {
-        f"distributed.comm.tls.{role}.cert": str(folder / "me.pem")
-        for role in ("scheduler", "worker", "client")
-    }
+    pair = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+    pair.write_to_path(folder / "key-and-certificate.pem")
+    [text] = (text for _, text in blocks("docs/deployment.md") if "require-encryption" in text)
+    settings = parse_yaml(text.replace("/etc/dask", str(folder)), "deployment.md")
+    return dask.config.merge(dask.config.config, settings)
 
 
 def test_a_job_joins_a_tls_cluster_only_with_its_certificate(tmp_path):

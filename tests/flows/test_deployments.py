@@ -9,6 +9,7 @@ import pytest
 
 import sparsedist as sd
 from sparsedist.storage import places
+from tests.example_data import DATE, blocks, write_example_data
 from tests.mixture.data import blobs
 
 DEPLOYMENTS = Path(__file__).parents[2] / "deploy" / "prefect.yaml"
@@ -78,6 +79,16 @@ def test_a_backfilled_run_goes_from_s3_to_s3_and_keeps_its_secrets(prefect, jobs
     stored = b"".join(places.read_bytes(f"{bucket}/{name}") for name in places.list_files(bucket))
     for secret in (SECRET, os.environ["AWS_SECRET_ACCESS_KEY"]):
         assert secret.encode() not in told + stored + (prefect.home / "worker.log").read_bytes()
+
+
+def test_the_manuals_example_of_a_flow(prefect, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_example_data("data")
+    examples = dict(reversed(blocks("docs/jobs.md")))
+    Path("job.yaml").write_text(examples["yaml"])
+    prefect.run("python", "-c", examples["py"])
+    assert sd.load("models/rows").n_components == 16
+    assert Path(f"out/{DATE}.parquet").is_file()
 
 
 @pytest.mark.faults

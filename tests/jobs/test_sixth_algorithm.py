@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from jsonschema import validate
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
@@ -12,6 +13,7 @@ from sparsedist.engine import Step, map_rows, open_rows
 from sparsedist.estimator import Estimator, fitting
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
+from sparsedist.jobs.schema import job_schema
 from sparsedist.parameters import Count, NonNegative, Seed, Url
 from sparsedist.registry import MODELS
 from tests.support import InterruptedFit, at_step, checkpoint_every_step, interrupt
@@ -61,10 +63,11 @@ class GeometricMedian(Estimator):
         )
 
 
-def test_it_gets_jobs_stores_reports_and_resuming(job, monkeypatch):
+def test_it_gets_jobs_a_schema_stores_reports_and_resuming(job, monkeypatch):
     monkeypatch.setitem(MODELS, "geometric_median", f"{__name__}:GeometricMedian")
     job["train"]["model"] = {"type": "geometric_median"}
     job["apply"] = {"action": "score", "output": "distances.zarr"}
+    validate(job, job_schema())
     with checkpoint_every_step(), pytest.raises(InterruptedFit), at_step(3, interrupt):
         run_job(load_job(job))
     with at_step(0, None) as steps:

@@ -92,6 +92,7 @@ def test_parquet_results_hold_clusters_scores_and_flags(job):
     [
         ({"train__input": "typo"}, StoreError, "no Zarr array at typo"),
         ({"train__input": "notes.txt"}, InputError, "train.input notes.txt is not Zarr"),
+        ({"apply__input": "notes.txt"}, InputError, "apply.input notes.txt is not Zarr"),
         ({"train__output": "x.zarr"}, StoreError, "is x.zarr"),
         ({"train__output": "x.zarr/model"}, StoreError, "lies in x.zarr"),
         ({"apply__output": "x.zarr"}, StoreError, "is x.zarr"),
