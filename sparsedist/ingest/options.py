@@ -63,6 +63,7 @@ class TableOptions(TextOptions):
     header: bool | list[str] | None = None  # a list names the columns of files that have none
     quotes: bool | None = None  # whether " encloses fields, or is a character like any other
     missing: OneOrMore[float | str] = []  # values that mark a gap
+    check_totals: bool = True  # whether a last row that adds up those above it is bad
 
     @field_validator("separator", mode="before", json_schema_input_type=str | None)
     @classmethod

@@ -1,6 +1,7 @@
 """A file's content as a stream, wherever it is and however it is compressed."""
 
 import codecs
+import io
 import lzma
 import re
 import zipfile
@@ -32,6 +33,14 @@ class Lines(NamedTuple):
 
     text: bytes
     first: int
+
+    def cut(self, n_bytes: int) -> list["Lines"]:
+        """The lines that begin in the first `n_bytes`, and the others if there are any."""
+        end = self.text.find(b"\n", n_bytes) + 1 or len(self.text)
+        head, rest = self.text[:end], self.text[end:]
+        return [Lines(head, self.first), Lines(rest, self.first + count_lines(head))][
+            : 1 + bool(rest)
+        ]
 
 
 def shown(file: SourceFile) -> str:
@@ -76,8 +85,8 @@ def signature(stream: Any) -> str | None:
 
 
 def format_of(file: SourceFile) -> str | None:
-    with open_stored(file) as stream:
-        found = signature(stream)
+    fs, path = places.locate(file.url)  # a remote file, once opened, would be read far ahead
+    found = signature(io.BytesIO(fs.cat_file(path, start=0, end=8) if file.size else b""))
     return "npz" if found == "zip" and file.url.lower().endswith(".npz") else found
 
 
@@ -92,8 +101,6 @@ def read_lines(file: SourceFile, encoding: str, hasher: Any = None) -> Iterator[
             number += count_lines(text)
         elif len(rest := rest + piece) > MAX_LINE_BYTES:
             raise InputError(f"{shown(file)}, line {number} is over {MAX_LINE_BYTES >> 20} MB long")
-    if rest:
-        yield Lines(rest + b"\n", number)
 
 
 def after_line(number: int, blocks: Iterable[Lines]) -> Iterator[Lines]:
@@ -122,12 +129,16 @@ def _utf8_pieces(file: SourceFile, encoding: str, hasher: Any) -> Iterator[bytes
         while piece:
             if hasher:
                 hasher.update(piece)
+            following = stream.read(BLOCK_BYTES)
             try:
-                piece = piece if encoding == "utf-8" else decoder.decode(piece).encode()
+                piece = (
+                    piece if encoding == "utf-8" else decoder.decode(piece, not following).encode()
+                )
             except UnicodeError as error:
                 raise InputError(f"{shown(file)}: {error}; set `encoding`") from None
-            yield piece.replace(b"\r", b"\n") if old_mac else piece
-            piece = stream.read(BLOCK_BYTES)
+            piece = piece.replace(b"\r", b"\n") if old_mac else piece
+            yield piece if following or piece.endswith(b"\n") else piece + b"\n"
+            piece = following
 
 
 def _only_member(file: SourceFile, archive: zipfile.ZipFile) -> str:
@@ -137,3 +148,14 @@ def _only_member(file: SourceFile, archive: zipfile.ZipFile) -> str:
     if len(names) != 1:
         raise InputError(f"{shown(file)} holds {len(names)} files, not one: unpack it")
     return names[0]
+
+
+def refuse_encoding(name: str, block: Lines) -> None:
+    """Name the first line that is not UTF-8, if there is one."""
+    try:
+        block.text.decode()
+    except UnicodeDecodeError as error:
+        line = block.first + block.text.count(b"\n", 0, error.start)
+        raise InputError(
+            f"{name}, line {line} is not UTF-8: set `encoding`, to cp1252 if it is from Windows"
+        ) from None

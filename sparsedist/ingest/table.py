@@ -17,8 +17,9 @@ from sparsedist.ingest.samples import write_samples
 from sparsedist.ingest.stored import no_rows, write_texts
 from sparsedist.ingest.streams import shown
 from sparsedist.ingest.table_features import TableFeatures
-from sparsedist.ingest.tabular import Header, Page, Wanted, cells, read_header, read_pages
+from sparsedist.ingest.tabular import Header, Page, Wanted, cells, peek, read_header
 from sparsedist.ingest.tabular.header import plain
+from sparsedist.parallel import in_threads
 from sparsedist.storage.datasets import Dataset
 from sparsedist.storage.files import SourceFile
 
@@ -97,15 +98,12 @@ class TableReader(Reader, TableOptions):
                 continue
             header.locate(named)
             numeric = columns.numeric if columns.features else self._the_rest(header, file, before)
+            _check_width(len(numeric))
             wanted = Wanted([*columns.hashed, *columns.others], numeric)
-            if page := self._first_page(file, wanted):
+            if page := peek(file, self, wanted):
                 features = self._features(page, numeric, header, before)
                 return features, _numeric_names(features, header)
         raise no_rows(files)
-
-    def _first_page(self, file: SourceFile, wanted: Wanted) -> Page | None:
-        pages = (load() for load in read_pages(file, self, wanted))
-        return next((page for page in pages if page.n_rows), None)
 
     def _would_round(
         self, features: TableFeatures, files: list[SourceFile], previous: Dataset | None
@@ -117,7 +115,7 @@ class TableReader(Reader, TableOptions):
         fitting = set(map(ledger.identity, ledger.held(previous, settings)))
         new = (file for file in files if ledger.identity(ledger.entry(file)) not in fitting)
         wanted = Wanted(self.columns.others, features.numeric, width=features.n_fields)
-        pages = (self._first_page(file, wanted) for file in new)
+        pages = in_threads(lambda file: peek(file, self, wanted), new)
         return any(page.natural_dtype(features.numeric) == "float64" for page in pages if page)
 
     def _the_rest(self, header: Header, file: SourceFile, before: dict[str, Any]) -> list[Column]:
@@ -139,8 +137,7 @@ class TableReader(Reader, TableOptions):
         self, page: Page, numeric: list[Column], header: Header, before: dict[str, Any]
     ) -> TableFeatures:
         columns, widths = self.columns, page.widths(numeric)
-        if sum(widths) > MAX_NUMBERS:
-            raise InputError(f"rows have {sum(widths):,} numbers, and the limit is {MAX_NUMBERS:,}")
+        _check_width(sum(widths))
         bits = self.hash_bits if columns.hashed else None
         label_type = before.get("label_type") if before.get("label") == columns.label else None
         return TableFeatures(
@@ -155,6 +152,11 @@ class TableReader(Reader, TableOptions):
             n_fields=None if header.is_named else len(header.names),
             reading=TableOptions(**self.model_dump(include=set(TableOptions.model_fields))),
         )
+
+
+def _check_width(n_numbers: int) -> None:
+    if n_numbers > MAX_NUMBERS:
+        raise InputError(f"rows have {n_numbers:,} numbers, and the limit is {MAX_NUMBERS:,}")
 
 
 def _label_type(page: Page, label: Column | None) -> Literal["number", "text"]:

@@ -1,11 +1,16 @@
 """Run a reader as a job would, and hand back what it stored."""
 
+import json
 from itertools import count
+from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
+import sparsedist as sd
+from sparsedist.cli import app
 from sparsedist.ingest import READERS, streams
 from sparsedist.storage.datasets import finish_dataset, open_dataset
 from sparsedist.storage.versions import VersionedStore
@@ -25,11 +30,35 @@ def ingest(tmp_path):
         previous = open_dataset(output) if draft.base else None
         finish_dataset(draft.url, reader.write(reader.files(), draft.url, previous))
         store.commit(draft)
-        dataset = open_dataset(output)
-        members = {name: array.compute() for name, array in dataset.arrays.items()}
-        return SimpleNamespace(X=dataset.X.compute(), **members, **dataset.attributes)
+        return _stored(output)
 
     return run
+
+
+@pytest.fixture
+def run_command(tmp_path):
+    """As `ingest`, but through `sparsedist run`, which also trains a `model` on the data."""
+
+    def run(kind, source, model, **options):
+        data, trained = (
+            str(tmp_path / f"{Path(source).name}-{each}") for each in ("data", "model")
+        )
+        job = {
+            "ingest": {"kind": kind, "source": str(source), "output": data, **options},
+            "train": {"model": model, "output": trained},
+        }
+        (path := tmp_path / "job.yaml").write_text(json.dumps(job))
+        result = CliRunner().invoke(app, ["run", str(path)], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return _stored(data, model=sd.load(trained))
+
+    return run
+
+
+def _stored(url, **more):
+    dataset = open_dataset(url)
+    members = {name: array.compute() for name, array in dataset.arrays.items()}
+    return SimpleNamespace(X=dataset.X.compute(), **members, **dataset.attributes, **more)
 
 
 @pytest.fixture

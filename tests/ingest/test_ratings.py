@@ -7,8 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparsedist.errors import InputError
+from sparsedist.ingest.entries import EntrySorter, pack
+from sparsedist.ingest.ids import IdMap, keys_of
 from sparsedist.ingest.ratings import PairOptions, read_ids, read_pairs
 from sparsedist.storage import places
 from sparsedist.storage.files import find_files
@@ -99,6 +104,9 @@ def test_a_bad_row_is_named_or_counted(ingest, save, small_blocks, row):
         ("2024-01-01T10:00:00Z", "2024-01-01T11:00:00+02:00"),
         ("2024-02-01", "2024-01-31 23:59:59.5"),
         ("01.02.2024", "31.01.2024"),
+        ("2024-01-01 10:00:00 UTC", "2024-01-01 09:59:59.5 UTC"),
+        ("2024-01-01 10:00", "2024-01-01T11:00:00+02:00"),
+        ('"February 1, 2024 1:00 PM"', '"Thu, 01 Feb 2024 12:00:00 GMT"'),
         ("1 Feb 2024", "2024/01/31 10:00"),
     ],
 )
@@ -155,3 +163,30 @@ def test_integer_ids_that_a_gap_made_floats_keep_their_names(ingest, tmp_path):
     pq.write_table(table, path := tmp_path / "ratings.parquet")
     data = ingest("ratings", path, on_bad_rows="skip")
     assert ratings(data) == {("12345678901", "7"): 1, ("0.5", "7"): 3}
+
+
+@given(
+    st.lists(
+        st.lists(st.text("0179:/ -", min_size=1, max_size=9), min_size=1, max_size=4)
+        | st.lists(st.sampled_from([-1, 0, 1, 7, 17, 2**25 - 1, 2**25, 10**9]), min_size=1)
+        | st.lists(st.sampled_from(["0", "7", "07", "17", str(2**25 - 1), str(2**25)]), min_size=1)
+    )
+)
+def test_an_id_has_one_number_as_text_or_as_an_integer(pages):
+    known, expected = IdMap(), {}
+    for page in pages:
+        numbers = known.number(ids := pa.array(page), keys_of(ids))
+        assert numbers.tolist() == [expected.setdefault(str(each), len(expected)) for each in page]
+    assert known.ids().to_pylist() == list(expected)
+
+
+def test_rows_of_any_number_are_sorted(tmp_path, small_blocks):
+    random, sorter = np.random.default_rng(0), EntrySorter(str(tmp_path))
+    rows = (2 ** random.uniform(0, 21, 3000)).astype(np.int32) - 1
+    columns, values = random.integers(3, size=3000) * (2**29 - 1), np.arange(3000)
+    sorter.add(iter(np.array_split(pack(rows, columns, values, None), 70)))
+    X = scipy.sparse.vstack([band.to_scipy() for band, _ in sorter.bands(2**21, 2**30)]).tocoo()
+    expected = dict(zip(zip(rows, columns, strict=True), values, strict=True))
+    assert list(zip(zip(X.row, X.col, strict=True), X.data, strict=True)) == sorted(
+        expected.items()
+    )

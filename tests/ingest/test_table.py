@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.utils import murmurhash3_32
 from sparsedist.errors import InputError
 from sparsedist.ingest.features import read_features
 from sparsedist.ingest.murmur import hash_strings
+from sparsedist.ingest.words import split_words
 from sparsedist.storage.files import find_files
 
 CLICKS = 'y,age,site,ad,note\nyes,30,a,x,"Free, FREE café!"\nno,0,b,,\n'
@@ -61,13 +63,16 @@ def test_a_later_version_keeps_the_column_order(ingest, save, tmp_path):
     ("content", "message"),
     [
         ("0,1\n0.5,1.5\n2.5,3.5\n", "header or a row"),
+        ("0,1,2,3\n9,0,255,7\n4,4,0,1\n", "header or a row"),
+        ("2023,2024\n15,17\n4,9\n", "header or a row"),
         ("a,a\n1,2\n", "2 columns named 'a'"),
         ("a,b\nr1,1,2\nr2,3,4\n", "line 1: expected 3 fields and found 2"),
+        ("a;b\n980;1\n1.234;2\n", "1.234 may mark decimals or thousands"),
         (npy(np.array([{}])), "holds object"),
         (npy(np.ones((9, 2)))[:-1], "cut short"),
         (pd.DataFrame({"v": [[1, 2], [3, 4], [5]]}).to_parquet(), "row 3: .* vector of 2"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_what_could_be_misread_is_refused(ingest, save, content, message):
     with pytest.raises(InputError, match=message):
@@ -78,6 +83,46 @@ def test_what_could_be_misread_is_refused(ingest, save, content, message):
 def test_the_hash_is_murmur3(texts, seed):
     expected = [murmurhash3_32(text, seed, positive=True) for text in texts]
     assert hash_strings(pa.array(texts, pa.string()), seed).tolist() == expected
+
+
+@given(st.lists(st.text("aZ09é _-,\n")))
+def test_words_are_runs_of_letters_and_digits(texts):
+    words, rows = split_words(pa.array(["cut off", *texts], pa.string())[1:])
+    expected = [
+        (row, word)
+        for row, text in enumerate(texts)
+        for word in re.findall(r"[^\W_]+", text.lower())
+    ]
+    assert list(zip(rows, words.to_pylist(), strict=True)) == expected
+
+
+@pytest.mark.parametrize("with_words", [False, True])
+def test_categories_land_alike_from_text_integers_and_dictionaries(ingest, save, with_words):
+    random, n_rows = np.random.default_rng(0), 300
+    frame = pd.DataFrame({f"c{at}": random.integers(-3, 9**at, n_rows) for at in range(9)})
+    frame = frame.astype("Int64").mask(random.random(frame.shape) < 0.2)
+    frame["c1"] = pd.Categorical(frame.c1.astype("string"), ["unused", *map(str, range(-3, 9))])
+    frame["c2"] = " " + frame.c2.astype("string")
+    expected = np.zeros((n_rows, 64))
+    for name in frame:
+        seed = murmurhash3_32(name, positive=True)
+        for row, value in frame[name].dropna().items():
+            expected[row, murmurhash3_32(str(value).strip(), seed, positive=True) % 64] = 1
+    roles = {"categorical": list(frame), "text": ["note"] * with_words}
+    for content in (frame.assign(note="!").to_csv(), frame.assign(note="!").to_parquet()):
+        data = ingest("table", save(content), columns=roles, hash_bits=6)
+        assert data.X.has_canonical_format
+        np.testing.assert_array_equal(data.X.toarray(), expected)
+    few = ingest("table", save(frame.to_parquet()), columns={"categorical": ["c0", "c1"]})
+    seen = {f"{name}={value}" for name in ("c0", "c1") for value in frame[name].dropna()}
+    assert set(few.feature_names) == seen
+
+
+@pytest.mark.parametrize("width", [2, 8, 21])
+def test_columns_become_rows(ingest, save, width):
+    X = np.random.default_rng(0).normal(size=(700, width))
+    frame = pd.DataFrame(X).add_prefix("x")
+    np.testing.assert_array_equal(ingest("table", save(frame.to_parquet())).X, X)
 
 
 def test_hashed_columns_have_fixed_places_and_names(ingest, save, tmp_path):
@@ -121,6 +166,7 @@ def test_a_totals_row_is_bad_and_a_firm_of_that_name_is_not(ingest, save):
         ("Total", -5, {"id": "firm"}, lambda frame: frame.to_parquet()),
         ("Total (EUR)", -5, {"numeric": "x"}, lambda frame: frame.to_csv(index=False) + ",,\n"),
         ("Summe", 0, {"categorical": "firm", "label": "y"}, lambda frame: frame.to_csv()),
+        ("", -99, {}, lambda frame: (frame[["x", "y"]] / 8).to_csv(index=False)),
         ("", 0, {}, lambda frame: frame[["x", "y"]].to_csv(index=False)),
     ],
 )
@@ -137,8 +183,16 @@ def test_a_totals_row_is_found_in_any_table(
     assert ingest("table", path, columns=columns, on_bad_rows="skip").X.shape[0] == n_rows
 
 
-def test_one_count_that_happens_to_be_a_sum_is_no_totals_row(ingest, save):
-    assert len(ingest("table", save("a,b,c\n" + "1,2,3\n" * 9 + "9,2,3\n")).X) == 10
+@pytest.mark.parametrize("text", ["a,b\n1.5,20\n2,31\n3.5,51\n", "a\n-4.25\n9.5\n1\n6.25\n"])
+def test_a_totals_row_under_few_numbers_is_bad_unless_the_job_says_no(ingest, save, text):
+    with pytest.raises(InputError, match=r"row of sums.*check_totals"):
+        ingest("table", save(text))
+    assert len(ingest("table", save(text), check_totals=False).X) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize("text", ["1,2,3\n" * 9 + "9,2,3\n", "1\n2\n3\n", "1\n-1\n" * 9 + "1\n1\n"])
+def test_a_sum_by_chance_is_no_totals_row(ingest, save, text):
+    assert len(ingest("table", save(text)).X) == text.count("\n")
 
 
 def test_booleans_are_the_same_whichever_program_saved_them(ingest, save):
@@ -186,3 +240,43 @@ def test_a_repeated_header_is_found_beside_blank_blocks(ingest, save, small_bloc
     path = save(part + "\n" * 2000 + part)
     data = ingest("table", path, columns={"categorical": "site"}, on_bad_rows="skip")
     assert (data.X.shape[0], data.summary["skipped_rows"]) == (4, 1)
+
+
+def test_a_repeated_header_is_found_in_another_spelling(ingest, save):
+    part, roles = "a,b\n", {"label": "has clicked", "categorical": "site"}
+    path = save(f"has clicked,site\n{part}Has_Clicked, SITE\n{part}")
+    with pytest.raises(InputError, match="line 3: the header comes again"):
+        ingest("table", path, columns=roles)
+    path = save(f"has clicked,site\n{part}Site,HasClicked\n{part}")
+    with pytest.raises(InputError, match=r"line 3 .* another order"):
+        ingest("table", path, columns=roles, on_bad_rows="skip")
+
+
+@pytest.mark.parametrize(
+    ("part", "options"),
+    [
+        ("0,1\n0.5,1.5\n7,1\n", {"header": True}),
+        (",0,1\n0,0.5,1.5\n1,7,1\n", {"header": True}),
+        (
+            "land,2023,2024\nPeru,0.5,1.5\nChad,7,1\n",
+            {"header": True, "columns": {"ignore": "land"}},
+        ),
+    ],
+)
+def test_a_repeated_header_of_numbers_is_a_bad_row(ingest, save, part, options):
+    with pytest.raises(InputError, match="line 4: the header comes again"):
+        ingest("table", save(part * 2), **options)
+    data = ingest("table", save(part * 2), on_bad_rows="skip", **options)
+    assert data.X.tolist() == [[0.5, 1.5], [7, 1]] * 2
+
+
+def test_a_usual_row_that_equals_a_header_of_numbers_is_a_row(ingest, save):
+    data = ingest("table", save("0,1\n0,0\n0,1\n1,1\n"), header=True)
+    assert data.X.tolist() == [[0, 0], [0, 1], [1, 1]]
+
+
+def test_too_wide_a_table_is_refused(ingest, save, monkeypatch):
+    monkeypatch.setattr("sparsedist.ingest.table.MAX_NUMBERS", 2)
+    for content in ("1,2,3\n", npy(np.ones((1, 3)))):
+        with pytest.raises(InputError, match="3 numbers, and the limit is 2"):
+            ingest("table", save(content))

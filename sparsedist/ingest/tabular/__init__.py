@@ -1,7 +1,6 @@
 """Delimited text, Parquet and NumPy files, all read as pages of named columns."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 from sparsedist.ingest.options import TableOptions
@@ -13,7 +12,7 @@ from sparsedist.ingest.tabular.page import Page
 from sparsedist.ingest.tabular.totals import refusing_totals
 from sparsedist.storage.files import SourceFile
 
-__all__ = ["Header", "Page", "Wanted", "read_header", "read_pages"]
+__all__ = ["Header", "Page", "Wanted", "peek", "read_header", "read_pages"]
 
 _BINARY: dict[str, type[ParquetFile | NumpyFile]] = {
     "parquet": ParquetFile,
@@ -27,6 +26,12 @@ def read_header(file: SourceFile, options: TableOptions, wanted: Wanted) -> Head
     return _BINARY.get(format_of(file) or "", DelimitedFile)(file, options, wanted).header()
 
 
+def peek(file: SourceFile, options: TableOptions, wanted: Wanted) -> Page | None:
+    """The file's first few rows, or None if it has none."""
+    table = _BINARY.get(format_of(file) or "", DelimitedFile)(file, options, wanted)
+    return next((page for load in table.pages(peek=True) if (page := load()).n_rows), None)
+
+
 def read_pages(
     file: SourceFile, options: TableOptions, wanted: Wanted, hasher: Any = None
 ) -> Iterator[Callable[[], Page]]:
@@ -34,7 +39,7 @@ def read_pages(
     binary = _BINARY.get(format_of(file) or "")
     if binary is None:
         text = DelimitedFile(file, options, wanted)
-        yield from refusing_totals(text.pages(hasher), partial(text.pages, None), wanted.numbers)
+        yield from refusing_totals(text.pages(hasher), text.pages, wanted.numbers)
         return
     read = binary(file, options, wanted).pages
     yield from refusing_totals(read(), read, wanted.numbers)

@@ -26,6 +26,7 @@ from sparsedist.storage.files import SourceFile
 _PAGE_VALUES = BLOCK_BYTES // 4
 # Each column of a page has a fixed cost, so a wide table gets larger pages.
 _FEWEST_ROWS = 4096
+_PEEK_ROWS = 1000
 
 
 class _BinaryFile:
@@ -42,7 +43,7 @@ class ParquetFile(_BinaryFile):
         with open_stored(self._file) as stream:
             return self._header(pq.read_schema(stream))
 
-    def pages(self) -> Iterator[Callable[[], Page]]:
+    def pages(self, *, peek: bool = False) -> Iterator[Callable[[], Page]]:
         with open_stored(self._file) as stream:
             metadata = (file := pq.ParquetFile(stream)).metadata
             header = self._header(file.schema_arrow)
@@ -54,6 +55,7 @@ class ParquetFile(_BinaryFile):
             leaves = map(group.column, range(group.num_columns))
             leaves_read = [each for each in leaves if _is_among(each, read)]
             rows = _page_rows(leaves_read, group.num_rows)
+            rows = min(rows, _PEEK_ROWS) if peek else rows
             file = pq.ParquetFile(
                 stream,
                 metadata=metadata,
@@ -101,7 +103,7 @@ class NumpyFile(_BinaryFile):
         with self._arrays() as arrays:
             return Header(list(arrays), self._name)
 
-    def pages(self) -> Iterator[Callable[[], Page]]:
+    def pages(self, *, peek: bool = False) -> Iterator[Callable[[], Page]]:
         with self._arrays() as streams, ExitStack() as stack:
             positions = Header(list(streams), self._name).locate(self._wanted)
             arrays = {
@@ -111,6 +113,7 @@ class NumpyFile(_BinaryFile):
             if len(lengths := {array.shape[0] for array in arrays.values()}) > 1:
                 raise InputError(f"the arrays of {self._name} differ in length: {sorted(lengths)}")
             rows = max(1, _PAGE_VALUES // sum(array.width for array in arrays.values()))
+            rows = min(rows, _PEEK_ROWS) if peek else rows
             in_batch = {key: list(arrays).index(at) for key, at in positions.items()}
             for start in range(0, lengths.pop(), rows):
                 read = [_column(array.read(start, rows)) for array in arrays.values()]

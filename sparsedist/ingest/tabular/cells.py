@@ -1,4 +1,4 @@
-"""Columns of any type as text, numbers or times. What cannot be converted becomes null."""
+"""Columns of any type as text or numbers. What cannot be converted becomes null."""
 
 import re
 from contextlib import suppress
@@ -17,20 +17,6 @@ GAPS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "N
 
 # How pandas, R and spreadsheets spell the booleans that Parquet gives as true and false.
 _BOOLEANS = ["True", "TRUE", "False", "FALSE"]
-
-_ISO_DAY = r"^\d{4}-\d\d-\d\d"
-_ISO_CLOCK = r"[T ]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?"
-_ISO_FORMS = {
-    rf"{_ISO_DAY}({_ISO_CLOCK})?$": pa.timestamp("ns"),
-    rf"{_ISO_DAY}{_ISO_CLOCK}(Z|[-+]\d\d(:?\d\d)?)$": pa.timestamp("ns", "UTC"),
-}
-# Only spellings that can be read in one way: 01/02/2024 needs a `time_format`.
-_TIME_FORMATS = [
-    day + clock
-    for day in ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
-    for clock in ("", " %H:%M:%S", " %H:%M", "T%H:%M:%S")
-]
-_YEAR_1000 = -30_610_224_000
 
 
 def is_number(cell: str) -> bool:
@@ -88,7 +74,7 @@ def coded(column: Any) -> tuple[Any, Array] | None:
 
 def _spelled(column: Any) -> Any:
     """Floats as text. One gap turns a column of integers into floats, and must not rename them."""
-    values = _floats(column)
+    values = to_floats(column)
     whole = (np.abs(values) < 2**63) & (values == np.rint(values))
     digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
     return pc.if_else(whole, digits, pc.if_else(np.isnan(values), None, column.cast(pa.string())))
@@ -105,55 +91,8 @@ def to_numbers(text: Any, decimal: str | None, thousands: str | None) -> Any:
     with suppress(pa.ArrowInvalid):
         return text.cast(pa.float64())
     text = pc.replace_substring(text, "\u2212", "-")
-    return _matching(text, NUMBER).cast(pa.float64())
+    return pc.if_else(pc.match_substring_regex(text, NUMBER), text, None).cast(pa.float64())
 
 
-def to_seconds(column: Any, time_format: str | None) -> Array:
-    """Times as seconds since 1970, or NaN. Numbers stand as they are, and no zone means UTC."""
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return _seconds(column)
-    if is_numeric(column) and not time_format:
-        return _floats(column)
-    text = to_text(column)
-    if time_format:
-        return _seconds(pc.strptime(text, time_format, "s", error_is_null=True))
-    with suppress(pa.ArrowInvalid):
-        return _floats(text)
-    for kind in _ISO_FORMS.values():
-        with suppress(pa.ArrowInvalid):
-            return _seconds(text.cast(kind))
-    return _mixed_seconds(pc.replace_substring_regex(text, r" ?(UTC|GMT)$", "Z"))
-
-
-def _mixed_seconds(text: Any) -> Array:
-    seconds = _floats(_matching(text, NUMBER)).copy()
-    for pattern, kind in _ISO_FORMS.items():
-        seconds = np.fmax(seconds, _iso_seconds(_matching(text, pattern), kind))
-    for time_format in _TIME_FORMATS:
-        left = np.flatnonzero(np.isnan(seconds))
-        found = to_seconds(text.take(left), time_format)
-        # %Y would take the 24 of 01.02.24 for the year 24.
-        seconds[left] = np.where(found > _YEAR_1000, found, np.nan)
-    return seconds
-
-
-def _iso_seconds(text: Any, kind: Any) -> Array:
-    try:
-        return _seconds(text.cast(kind))
-    except pa.ArrowInvalid:  # such as a 13th month: halve until it is alone
-        if (half := len(text) // 2) == 0:
-            return np.full(1, np.nan)
-        return np.concatenate([_iso_seconds(text[:half], kind), _iso_seconds(text[half:], kind)])
-
-
-def _matching(text: Any, pattern: str) -> Any:
-    return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
-
-
-def _floats(column: Any) -> Array:
+def to_floats(column: Any) -> Array:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-
-
-def _seconds(times: Any) -> Array:
-    micros = times.cast(pa.timestamp("us", getattr(times.type, "tz", None)), safe=False)
-    return _floats(micros.cast(pa.int64())) / 1e6

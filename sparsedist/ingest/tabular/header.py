@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sparsedist.errors import InputError
@@ -30,6 +31,7 @@ class Wanted(NamedTuple):
         ]
 
 
+@lru_cache(2**16)
 def plain(name: Column) -> Column:
     """A name without what spellings differ in, so that `User ID` is `user_id`."""
     if isinstance(name, int):

@@ -2,6 +2,9 @@
 
 Lines are passed over only if they are comments or stand above a header. Where there is no header,
 an odd first line is a bad row like any other, so nothing is dropped unseen.
+
+No library serves here. `csv.Sniffer` and DuckDB's `sniff_csv` both lose the separator to one short
+or empty row, and split `1,5;2,5` at its commas; DuckDB also drops an odd first row in silence.
 """
 
 import csv
@@ -20,6 +23,7 @@ from sparsedist.ingest.tabular.header import Header, Wanted, plain
 _SEPARATORS = ("\t", ";", "|", "::", ",", " ")
 _SAMPLE_ROWS = 100
 _SAMPLE_CELLS = 2000
+_SAMPLE_BYTES = 2**20
 
 
 class Layout(NamedTuple):
@@ -36,10 +40,15 @@ class _Record(NamedTuple):
     end: int  # the lines up to and including its own
 
 
-def find_layout(top: str, options: TableOptions, wanted: Wanted, place: str) -> Layout | None:
+def find_layout(top: bytes, options: TableOptions, wanted: Wanted, place: str) -> Layout | None:
     """The layout of a file that begins with `top`, or None if that is blank."""
-    lines = top.split("\n", 10 * _SAMPLE_ROWS)[:-1]
-    separators = [options.separator] if options.separator else _SEPARATORS
+    sample = top[: top.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="replace")
+    lines = sample.split("\n", 10 * _SAMPLE_ROWS)[:-1]
+    separators = (
+        [options.separator]
+        if options.separator
+        else [each for each in _SEPARATORS if each[0] in sample or each == "\t"]
+    )
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\r?', lines[0])):
         separators, lines[0] = [options.separator or hint[1]], ""
     may_be_named = options.header is None or options.header is True
@@ -62,7 +71,7 @@ def find_layout(top: str, options: TableOptions, wanted: Wanted, place: str) -> 
         if [plain(cell) for cell in rows[0].cells] == [plain(name) for name in given]:
             n_lines = rows.pop(0).end
     width = _usual_width(rows) or len(given)
-    used = max((len(_names(each.cells)) for each in rows if len(each.cells) == width), default=0)
+    used = max((_length(each.cells) for each in rows if len(each.cells) == width), default=0)
     if not given:
         given = list(range(used))
         if wanted.implied and (options.header is False or used == 1 or _numeric_columns(rows)):
@@ -71,12 +80,14 @@ def find_layout(top: str, options: TableOptions, wanted: Wanted, place: str) -> 
         width = len(given)  # so the rows that differ from the header are the bad ones
     first_row = lines[rows[0].end - 1] if rows else ""
     padded = separator != " " and f"{separator} " in first_row
+    if separator in ";\t" and not (options.decimal or options.thousands):
+        _refuse_grouping_points(rows, place)
     decimal = options.decimal or ("," if options.thousands == "." else _decimal(rows))
     return Layout(separator, Header(given, place), width, n_lines, decimal, padded)
 
 
 def _split(
-    lines: list[str], separators: list[str] | tuple[str, ...], names: set[Column]
+    lines: list[str], separators: list[str], names: set[Column]
 ) -> tuple[str, list[_Record], int | None]:
     """The separator, the records, and which of those holds all of `names`."""
     tried = []
@@ -105,7 +116,7 @@ def _records(lines: list[str], separator: str) -> list[_Record]:
     records, n_cells = [], 0
     with suppress(csv.Error):  # a field too long for a sample, as a wrong separator gives
         for cells in islice(filter(lambda cells: "".join(cells).strip(), reader), _SAMPLE_ROWS):
-            records.append(_Record([cell.strip() for cell in cells], reader.line_num))
+            records.append(_Record(list(map(str.strip, cells)), reader.line_num))
             if (n_cells := n_cells + len(cells)) > _SAMPLE_CELLS and len(records) > 10:
                 break
     return records
@@ -149,8 +160,11 @@ def _counts_up(rows: list[list[str]]) -> bool:
     first = [int(cell) for cell in rows[0] if cell.isascii() and cell.isdigit()]
     if len(first) < max(2, len(rows[0])) or not (first[0] == 0 or 1900 <= first[0] <= 2100):
         return False
-    fractions = all(any("." in row[at] for row in rows[1:] if at < len(row)) for at in (0, 1))
-    return fractions and first == list(range(first[0], first[0] + len(first)))
+    below = [cell for row in rows[1:] for cell in row]
+    # A short count from 0 is a likely row among whole numbers, and so is a year among years.
+    is_odd = len(first) > 3 or any("." in cell for cell in below)
+    is_odd |= first[0] > 0 and not any(re.fullmatch(r"(19|20)\d\d", cell) for cell in below)
+    return is_odd and first == list(range(first[0], first[0] + len(first)))
 
 
 def _numeric_columns(records: list[_Record]) -> list[int]:
@@ -178,13 +192,31 @@ def _usual_width(records: list[_Record]) -> int:
 
 
 def _names(cells: list[str]) -> list[Column]:
-    last = max(at for at, cell in enumerate(cells) if cell)
-    return [cell or at for at, cell in enumerate(cells[: last + 1])]
+    return [cell or at for at, cell in enumerate(cells[: _length(cells)])]
+
+
+def _length(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
+    return next(count for count in range(len(cells), 0, -1) if cells[count - 1])
+
+
+def _refuse_grouping_points(rows: list[_Record], place: str) -> None:
+    """980 beside 1.234 is how half of Europe writes thousands, unless a 0.5 says otherwise."""
+    dotted = (cell for each in rows for cell in each.cells if "." in cell and is_number(cell))
+    if not all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
+        return
+    for column in zip(*(each.cells for each in rows), strict=False):
+        grouped = [cell for cell in column if "." in cell and is_number(cell)]
+        if grouped and any(cell.isdigit() and len(cell) < 4 for cell in column):
+            raise InputError(
+                f"{place}: the point in {grouped[0]} may mark decimals or thousands: set `decimal` "
+                "or `thousands` to '.'"
+            )
 
 
 def _decimal(rows: list[_Record]) -> str:
     """A comma only if some number proves it, as 1,234 does not, and none has a decimal point."""
-    cells = "\n".join(cell for each in rows for cell in each.cells)
+    cells = "\n".join("\n".join(each.cells) for each in rows)
     proof = r"(?m)^[-+]?(\d+{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}){0}\d+)([eE][-+]?\d+)?$"
-    comma, point = (re.search(proof.format(mark), cells) for mark in (",", r"\."))
-    return "," if comma and not point else "."
+    has_comma = "," in cells and re.search(proof.format(","), cells)
+    return "," if has_comma and not re.search(proof.format(r"\."), cells) else "."

@@ -14,6 +14,7 @@ from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.strings import is_empty
 from sparsedist.ingest.tabular import cells
 from sparsedist.ingest.tabular.columns import Columns
+from sparsedist.ingest.tabular.times import to_seconds
 from sparsedist.ingest.transpose import transposed
 
 _TEXT_TYPES = pa.string(), pa.large_string()
@@ -106,7 +107,7 @@ class Page:
         return np.asarray(found.to_numpy(zero_copy_only=False))
 
     def seconds(self, name: Column, time_format: str | None) -> Array:
-        seconds = cells.to_seconds(self.columns[name], time_format)
+        seconds = to_seconds(self.columns[name], time_format)
         complaint = "is not a time that can be read in only one way (set `time_format`)"
         self.reject(
             ~np.isfinite(seconds), name, f"is not {time_format}" if time_format else complaint

@@ -18,10 +18,8 @@ Load = Callable[[], Page]
 _TITLE = re.compile(r"(?i)\W*(grand )?(totals?|sum)\b")
 # Sums are often shown rounded.
 _TOLERANCE = 1e-3
-# Among fewer numbers, one may be the sum of the others by chance.
-_FEWEST_TERMS = 8
-# A row without a title is suspect only if it outweighs so many rows above it together.
-_TAIL_ROWS = 1000
+# 1, 2, 3 is a sum by chance. A row without a title needs this much `_evidence`.
+_ENOUGH = 4
 
 
 def refusing_totals(
@@ -29,7 +27,7 @@ def refusing_totals(
 ) -> Iterator[Load]:
     """A file's `pages`, with the last row marked bad if it adds up the columns of `numbers`.
 
-    The file is read `again` for its sums, but only if the last page gives cause.
+    A long file is read `again` for its sums, but only if its last row has a title or stands out.
     """
     last, n_before = None, 0
     for load in pages:
@@ -38,34 +36,45 @@ def refusing_totals(
             n_before += 1
         last = load
     if last is not None:
-        yield partial(_checked, last, lambda: islice(again(), n_before), numbers)
+        yield partial(_checked, last, again, n_before, numbers)
 
 
-def _checked(load: Load, before: Callable[[], Iterable[Load]], numbers: Sequence[Column]) -> Page:
+def _checked(
+    load: Load, again: Callable[[], Iterable[Load]], n_before: int, numbers: Sequence[Column]
+) -> Page:
     page = load()
     names = [name for name in numbers if name in page.columns and not page.is_vector(name)]
-    if not names or not page.n_rows:
+    if not (names and page.n_rows and page.options.check_totals):
         return page
     with suppress(InputError):  # whoever asks for such a column reports it
-        tail = _values(page, names, max(0, page.n_rows - _TAIL_ROWS))
-        last, is_titled = tail[-1], any(map(_TITLE.match, page.last_cells()))
-        outweighs = np.abs(last) >= (1 - _TOLERANCE) * np.abs(tail[:-1]).sum(axis=0)
-        if not (is_titled or _mostly(outweighs, last)):
+        values = _values(page, names)
+        above, last, is_titled = values[:-1], values[-1], any(map(_TITLE.match, page.last_cells()))
+        sizes = np.abs(above).max(axis=0, initial=0)
+        if n_before and not (is_titled or _mostly(np.abs(last) > 1.5 * sizes, last)):
             return page
-        earlier = sum(_tally(_values(each(), names)) for each in before())
-        sums, n_terms = earlier + _tally(_values(page, names)[:-1])
-        equal = np.isclose(sums, last, rtol=_TOLERANCE, atol=0) & (last != 0)
-        proof = equal & (n_terms >= (2 if is_titled else _FEWEST_TERMS))
-        if proof.any() and (is_titled or _mostly(equal, last)):
-            is_last = np.arange(page.n_rows) == page.n_rows - 1
-            page.reject(is_last, names[proof.argmax()], "is the sum of those above: a row of sums")
+        earlier = sum(_tally(_values(each(), names)) for each in islice(again(), n_before))
+        sums, n_terms = earlier + _tally(above)
+        equal = np.isclose(sums, last, rtol=_TOLERANCE, atol=0) & (last != 0) & (n_terms >= 2)
+        evidence = (_evidence(last[at], above[:, at], n_terms[at]) for at in np.flatnonzero(equal))
+        if equal.any() and (is_titled or (_mostly(equal, last) and sum(evidence) >= _ENOUGH)):
+            complaint = (
+                "is the sum of those above: a row of sums (if not, set `check_totals: false`)"
+            )
+            page.reject(np.arange(page.n_rows) == len(above), names[equal.argmax()], complaint)
     return page
 
 
-def _values(page: Page, names: list[Column], start: int = 0) -> Array:
-    """The columns from row `start` on, with zeros for gaps, leaving no mark on the page."""
-    columns = page.columns.from_row(start)
-    values = Page(columns, page.options, page.place).matrix(names, np.float64, [1] * len(names))
+def _evidence(total: float, above: Array, n_terms: float) -> float:
+    """How unlikely a match is: the total's digits, and its terms if it outweighs each of them."""
+    if total in above:  # as when labels of 1 and −1 nearly cancel
+        return 0
+    n_digits = len(f"{abs(total):g}".replace(".", "").lstrip("0"))
+    return n_digits + (n_terms - 1 if abs(total) > np.abs(above).max(initial=0) else 1)
+
+
+def _values(page: Page, names: list[Column]) -> Array:
+    """The columns with zeros for gaps, leaving no mark on the page."""
+    values = Page(page.columns, page.options, page.place).matrix(names, float, [1] * len(names))
     return np.where(np.isfinite(values), values, 0)
 
 
