@@ -144,7 +144,7 @@ def _write_log(folder, n_bytes):
     n_parts = max(1, round(n_bytes / X.nnz / 8))
 
     def part(number):
-        columns = np.where(X.indices % 8 == 0, (X.indices + 8 * number) % 2**20, X.indices)
+        columns = np.where(X.indices % 8 == 0, (X.indices + 1024 * number) % 2**20, X.indices)
         return Csr(X.data, columns, X.indptr, X.shape[1])
 
     write_csr(map(part, range(n_parts)), f"{folder}/X.zarr", X.shape[1], X.dtype)
@@ -169,6 +169,6 @@ CASES = {
     "small": shapes.small,
     "scoring": shapes.scoring,
     "shapes": shapes.sweep,
-    "workers": partial(scaling.two_against_one, FROM_ZARR, 4000 * scaling.MB),
+    "workers": partial(scaling.two_against_one, FROM_ZARR, 2000 * scaling.MB, repeats=3),
     "beyond-memory": partial(scaling.beyond_memory, FROM_ZARR),
 }

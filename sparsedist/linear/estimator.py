@@ -166,7 +166,8 @@ class SparseLinearModel(Estimator):
         weights = Weights.of(self, working_dtype(X.dtype), sparse=is_sparse(X))
         form.setdefault("dtype", working_dtype(X.dtype))
         cost = SECONDS_PER_ENTRY / 4 * len(weights.intercept) ** 0.5
-        return map_rows(function, X, weights, self.accepts, seconds_per_entry=cost, **form)
+        accepts = self.accepts._replace(scan=False)
+        return map_rows(function, X, weights, accepts, seconds_per_entry=cost, **form)
 
     def _beside_truth(self, X: Any, y: Any, weight: Any) -> list[Matrix]:
         """Predictions, y and weights (or None): all in memory, or all lazy in the same chunks."""

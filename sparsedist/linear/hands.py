@@ -60,10 +60,10 @@ def copy_out(block: Block, rows: Array) -> Block:
     y, weight = (None if each is None else each[rows] for each in (block.y, block.weight))
     if not isinstance(block.X, Csr):
         return Block(block.X[rows], y, weight)
-    starts, lengths = block.X.indptr[rows], block.X.indptr[rows + 1] - block.X.indptr[rows]
-    indptr = np.append(0, lengths.cumsum()).astype(np.int32)
-    entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
-    X = Csr(block.X.data[entries], block.X.indices[entries], indptr, block.X.n_columns)
+    data, indices, pointers, width = read_only(block.X)
+    indptr = np.append(0, (pointers[rows + 1] - pointers[rows]).cumsum()).astype(np.int32)
+    X = Csr(np.empty(indptr[-1], data.dtype), np.empty(indptr[-1], np.int32), indptr, width)
+    _copy_rows(data, indices, pointers[rows], X.data, X.indices, indptr)
     return Block(X, y, weight)
 
 
@@ -148,3 +148,13 @@ def _deal(
         row.columns = 0 if width else columns + start * 4
         row.length = width if width else indptr[chosen[i] + 1] - start
         row.target, row.weight = targets[i], weights[i] if len(weights) else 1.0
+
+
+@kernel
+def _copy_rows(
+    data: Array, indices: Array, starts: Array, to_data: Array, to_indices: Array, indptr: Array
+) -> None:
+    for row in range(len(starts)):
+        source, target = np.uint64(starts[row]), np.uint64(indptr[row])
+        for i in range(np.uint64(indptr[row + 1] - indptr[row])):
+            to_data[target + i], to_indices[target + i] = data[source + i], indices[source + i]

@@ -13,7 +13,7 @@ from sparsedist.arrays import Array
 from sparsedist.engine import Block, Rows
 from sparsedist.linear import defaults
 from sparsedist.linear.hands import Cut, Hand
-from sparsedist.linear.reader import Reader
+from sparsedist.linear.reader import together
 from sparsedist.linear.rules import RDA, Rule
 from sparsedist.linear.schedule import Schedule
 from sparsedist.linear.state import State
@@ -40,7 +40,8 @@ class Pilot:
     ) -> None:
         size = np.clip(rows.n_rows * _SHARE, _USUAL_ROWS, _MOST_ROWS)
         n_slots, rng = max(1, round(rows.n_rows / size)), np.random.default_rng(0)
-        self._cuts = Schedule(rows.bounds, n_slots, 1, rng, mix=mix or ordered).cuts(0)
+        cuts = Schedule(rows.bounds, n_slots, 1, rng, mix=mix or ordered).cuts(0)
+        [self._share] = together(rows, rows.graph(), [cuts])
         self._rows, self._rules_for, self._seed = rows, rules_for, None if ordered else 0
         self._size = rows.n_rows / n_slots
 
@@ -63,7 +64,7 @@ class Pilot:
 
     def _run(self, trial: Callable[..., Any], entrants: list[State]) -> list[Any]:
         graph, transform = self._rows.graph(), entrants[0].scaling.transform(self._rows)
-        blocks, cuts = Reader(self._rows, graph).together(self._cuts)
+        blocks, cuts = self._share
         # The automatic penalty, so that the steps are the same for every λ that the user tries.
         floor = defaults.total_penalty(self._size)
         penalty = {"l1": floor / self._size, "least_threshold": floor}

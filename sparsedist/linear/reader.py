@@ -1,62 +1,35 @@
 """Bring each task of a graph its rows, moving and holding as few others as possible."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
-from dask.task_spec import Task, TaskRef
-
-from sparsedist.arrays import read_only
 from sparsedist.engine import Block, Graph, Rows
 from sparsedist.engine.graph import Ref
 from sparsedist.linear.hands import Cut, copy_out
 
-# A block, or a function that reads it.
-Source: TypeAlias = Block | Callable[[], Block]
+# For one task: blocks, as an argument for `graph.call`, and a cut of each.
+Share: TypeAlias = tuple[list[Ref], tuple[Cut, ...]]
 
 
-class Reader:
-    """Both methods return an argument for `graph.call` with the blocks, and a cut of each."""
-
-    def __init__(self, rows: Rows, graph: Graph) -> None:
-        self._rows, self._graph = rows, graph
-        self._blocks: dict[int, Ref] = {}
-
-    def in_turn(self, cuts: dict[int, Cut]) -> tuple[list[Ref], tuple[Cut, ...]]:
-        """For a task that is done with one block before it needs the next: see `opened`."""
-        blocks = [self._rows.block(self._graph, index, nest=True) for index in cuts]
-        return blocks if self._rows.cached else list(map(deferred, blocks)), tuple(cuts.values())
-
-    def together(self, cuts: dict[int, Cut]) -> tuple[list[Ref], tuple[Cut, ...]]:
-        """For a task that needs all its rows at once."""
-        # Threads share blocks for nothing. Otherwise it pays to move or keep only the rows needed.
-        shared = self._rows.cached and self._rows.workers.client is None
-        blocks, remaining = [], []
-        for index, cut in cuts.items():
-            if index not in self._blocks:
-                self._blocks[index] = self._rows.block(self._graph, index)
-            block, size = self._blocks[index], cut.stop - cut.start
-            if not shared and size < self._rows.bounds[index + 1] - self._rows.bounds[index]:
-                block = self._graph.call(_cut_out, block, cut)
-                cut = Cut(0, size)
-            blocks.append(block)
-            remaining.append(cut)
-        return blocks, tuple(remaining)
+def in_turn(rows: Rows, graph: Graph, hands: Sequence[dict[int, Cut]]) -> list[Share]:
+    """For tasks that are done with one block before they need the next: see `opened`."""
+    return [([rows.source(graph, index) for index in cuts], tuple(cuts.values())) for cuts in hands]
 
 
-def opened(sources: Sequence[Source]) -> Iterator[Block]:
-    return (read_only(source()) if callable(source) else source for source in sources)
+def together(rows: Rows, graph: Graph, hands: Sequence[dict[int, Cut]]) -> list[Share]:
+    """For tasks that need all their rows at once."""
+    # Threads share blocks for nothing. Otherwise it pays to move or keep only the rows needed.
+    if rows.cached and rows.workers.client is None:
+        return in_turn(rows, graph, hands)
+    blocks = {index: rows.block(graph, index) for index in sorted(set().union(*hands))}
+    pieces = [graph.call(_cut_out, blocks[i], cut) for cuts in hands for i, cut in cuts.items()]
+    # Cut now, beside their blocks: a task's own worker would fetch the blocks whole.
+    held = iter(graph.run(keep=pieces)[1])
+    return [
+        ([next(held) for _ in cuts], tuple(Cut(0, cut.stop - cut.start) for cut in cuts.values()))
+        for cuts in hands
+    ]
 
 
 def _cut_out(block: Block, cut: Cut) -> Block:
     return copy_out(block, cut.rows(block.X.shape[0]))
-
-
-def deferred(call: Ref) -> Ref:
-    """A `nested` call as a function, which the task that takes it calls when it chooses."""
-    keys = list(call.dependencies)
-    return Task(None, partial(_bound, call, keys), *map(TaskRef, keys))
-
-
-def _bound(call: Ref, keys: list[Any], *values: Any) -> Callable[[], Any]:
-    return partial(call, dict(zip(keys, values, strict=True)))

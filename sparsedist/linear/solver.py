@@ -11,7 +11,7 @@ from sparsedist.arrays import Array
 from sparsedist.engine import FitLoop, Graph, PerBlock, Rows, Step
 from sparsedist.engine.graph import Ref
 from sparsedist.errors import InputError
-from sparsedist.linear.reader import Reader
+from sparsedist.linear.reader import in_turn, together
 from sparsedist.linear.schedule import Schedule, count_slots
 from sparsedist.linear.tasks import Order, Problem, learn_alone, learn_beside, merge, pool
 
@@ -95,9 +95,10 @@ class Passes:
         self, graph: Graph, problem: Ref, schedule: Schedule, position: Position, width: int
     ) -> Ref:
         """The `Merged` result of the next `width` slots."""
-        reader, tables, changes = Reader(self.rows, graph), position.tables.parts[0], []
-        for place, slot in enumerate(range(position.slot, position.slot + width)):
-            blocks, cuts = (reader.together if self.mix else reader.in_turn)(schedule.cuts(slot))
+        slots, tables = range(position.slot, position.slot + width), position.tables.parts[0]
+        shares = (together if self.mix else in_turn)(self.rows, graph, [*map(schedule.cuts, slots)])
+        changes = []
+        for place, (slot, (blocks, cuts)) in enumerate(zip(slots, shares, strict=True)):
             order = Order(cuts, self.mix, schedule.seed(slot), position.t, place, width)
             learn = learn_alone if width == 1 else learn_beside
             changes.append(graph.call(learn, blocks, order, problem, tables))

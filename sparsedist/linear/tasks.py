@@ -5,19 +5,19 @@ it away. So each task learns as if every row stood for σ ≈ k rows, which lets
 others will do, and returns its change divided by σ. Those changes can be added.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from sparsedist.arrays import Array
-from sparsedist.engine import Block
+from sparsedist.engine import Block, opened
 from sparsedist.linear.hands import Coding, Cut, Hand, copy_out
 from sparsedist.linear.kernels import add_delta, extract_delta
-from sparsedist.linear.reader import Source, opened
 from sparsedist.linear.rules import Rule
 from sparsedist.linear.staging import Transform
 
+Source: TypeAlias = Block | Callable[[], Block]
 # After a parallel round, this many rows judge whether it did harm.
 _PROBE_ROWS = 2048
 

@@ -106,9 +106,9 @@ def _read_csr(group: Any, url: str | None) -> Matrix:
         n_rows, n_columns = group.attrs["shape"]
     except KeyError as error:
         raise StoreError(f"the CSR group {place} lacks {error}") from None
-    indptr = read_rows(pointers).astype(np.int64)
+    indptr = read_rows(pointers).astype(np.int64, copy=False)
     complete = len(indptr) == n_rows + 1 and indptr[-1] <= min(data.shape[0], indices.shape[0])
-    if not complete or indptr[0] != 0 or (np.diff(indptr) < 0).any():
+    if not complete or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
         raise StoreError(f"the indptr of {place} does not fit its shape and its data")
     # Cut just before stored chunks end, every few of them, so that few are read twice.
     step = data.chunks[0] * max(1, 2 * CHUNK_BYTES // (data.chunks[0] * data.dtype.itemsize))

@@ -58,10 +58,10 @@ class _OnAnyInput(RowAction):
     def _write_zarr(self, trained: Trained, batches: Iterator[Batch], url: str) -> int:
         results = (self.values(trained.model, trained.prepare(batch.X)) for batch in batches)
         first = next(results)
-        writer = RowWriter(url, first.dtype, first.shape[1:])
-        for result in chain([first], results):
-            writer.append(result)
-        writer.close()
+        with RowWriter(url, first.dtype, first.shape[1:]) as writer:
+            for result in chain([first], results):
+                writer.append(result)
+            writer.close()
         return writer.n_rows
 
 
