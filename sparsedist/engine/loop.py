@@ -16,9 +16,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsedist.arrays import map_leaves
 from sparsedist.engine.progress import Progress, announce
-from sparsedist.engine.rows import PerBlock, Rows
+from sparsedist.engine.rows import Rows
+from sparsedist.engine.stash import Stash
+from sparsedist.errors import StoreError
 from sparsedist.settings import setting
 from sparsedist.storage.checkpoints import Checkpoint
 
@@ -42,12 +43,6 @@ class Outcome(NamedTuple, Generic[S]):
     converged: bool
 
 
-class _Gathered(NamedTuple):
-    """A `PerBlock` as a checkpoint holds it."""
-
-    values: list[Any]
-
-
 class FitLoop:
     """Runs the stages of one fit on `rows`, resuming from `checkpoint` if it was made for them."""
 
@@ -56,10 +51,10 @@ class FitLoop:
         self._records: dict[str, Any] = {}
         self._path = ""
         self._next_save = time.monotonic() + setting("checkpoint-seconds")
+        self._stash = Stash(rows, checkpoint)
         saved = checkpoint.read() if checkpoint else None
         if saved is not None and saved["data"] == rows.fingerprint:
-            logger.info("Resuming from a checkpoint")
-            self._seed, self._records = saved["seed"], self._restore(saved["records"])
+            self._resume(saved)
 
     def rng(self, *labels: str | int) -> np.random.Generator:
         """A generator that depends on the fit's seed and on `labels` alone."""
@@ -86,7 +81,9 @@ class FitLoop:
             with self._inside(f"{path}/{done}"):
                 state, metrics, converged = step(outcome.state, done)
             metrics = {key: float(value) for key, value in metrics.items()}
-            outcome = Outcome(state, [*outcome.history, metrics], bool(converged))
+            outcome = Outcome(
+                self._stash.shortened(state), [*outcome.history, metrics], bool(converged)
+            )
             self._record(path, outcome)
             announce(Progress(name, done + 1, max_iter, metrics))
         return outcome
@@ -113,16 +110,17 @@ class FitLoop:
         if time.monotonic() >= self._next_save:
             fingerprint = self._rows.fingerprint
             began = time.monotonic()
-            records = map_leaves(self._gather, self._records)
+            records = self._stash.put(self._records)
             self._checkpoint.write({"data": fingerprint, "seed": self._seed, "records": records})
+            self._stash.checkpointed(records)
             affordable = (time.monotonic() - began) * (1 / setting("checkpoint-share") - 1)
             self._next_save = time.monotonic() + max(setting("checkpoint-seconds"), affordable)
 
-    def _gather(self, leaf: Any) -> Any:
-        return _Gathered(self._rows.fetch(leaf)) if isinstance(leaf, PerBlock) else leaf
-
-    def _restore(self, records: Any) -> Any:
-        def place(leaf: Any) -> Any:
-            return self._rows.place(leaf.values) if isinstance(leaf, _Gathered) else leaf
-
-        return map_leaves(place, records, leaf_type=_Gathered)
+    def _resume(self, saved: dict[str, Any]) -> None:
+        try:
+            self._records, self._seed = self._stash.get(saved["records"]), saved["seed"]
+        except StoreError as error:
+            logger.warning("Ignoring a damaged checkpoint: %s", error)
+        else:
+            logger.info("Resuming from a checkpoint")
+            self._stash.checkpointed(saved["records"])

@@ -21,6 +21,8 @@ class Checkpoint:
 
     def __init__(self, folder: places.Url, key: str) -> None:
         self.url = f"{places.absolute(folder)}/checkpoint-{key}.npz"
+        # A folder for the parts of a state that is too large for one machine to gather.
+        self.parts = self.url.removesuffix(".npz")
 
     def write(self, state: Any) -> None:
         arrays: dict[str, Array] = {}
@@ -43,3 +45,4 @@ class Checkpoint:
 
     def remove(self) -> None:
         places.remove(self.url)
+        places.remove(self.parts)
