@@ -5,6 +5,7 @@ the cluster's size. Sums then have one order, and a fit gives the same bits wher
 """
 
 import math
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +49,18 @@ def plan_blocks(
         starts = np.arange(count) * n_rows // count
     else:
         count *= math.ceil(max(n_bytes, 1) / MAX_BLOCK_BYTES / count)
-        work = indptr + np.arange(n_rows + 1)
-        starts = np.searchsorted(work, np.arange(count) * int(work[-1]) // count)
+        starts = _equal_work(indptr, count)
     return Plan(tuple(sorted({*starts.tolist(), n_rows})), n_entries, n_bytes, seconds)
+
+
+def _equal_work(indptr: Array, count: int) -> Array:
+    """Where `count` ranges of sparse rows start, if a row costs as much as one more entry."""
+
+    def work_before(row: int) -> int:
+        return int(indptr[row]) + row
+
+    rows, total = range(len(indptr)), work_before(len(indptr) - 1)
+    return np.array([bisect_left(rows, i * total // count, key=work_before) for i in range(count)])
 
 
 def _count_for_speed(seconds: float) -> int:
