@@ -10,5 +10,7 @@ CASES = {
     "cluster": partial(training.interfaces, on_cluster=True),
     "apply": applying.actions,
     "store": applying.save_and_load,
-    "beyond-memory": memory.train_and_apply,
+    # One result of each kind that passes through the driver.
+    "memory-parquet": partial(memory.train_and_apply, "mixture", "predict_proba", "p.parquet"),
+    "memory-csr": partial(memory.train_and_apply, "dictionary", "transform", "codes.zarr"),
 }

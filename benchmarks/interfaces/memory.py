@@ -1,5 +1,8 @@
 """Whole jobs on more data than the cluster has memory: hold-out, fit, report and results."""
 
+from collections.abc import Callable
+from functools import partial
+
 import dask
 import dask.array as da
 from distributed import default_client
@@ -11,28 +14,21 @@ from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
 
 _CHUNK_ROWS, _WIDTH = 2**17, 32
-# One result of each kind that passes through the driver.
-_APPLY = {
-    "mixture": {"action": "predict_proba", "output": "result.parquet"},
-    "dictionary": {"action": "transform", "output": "result.zarr"},
-}
 
 
-def train_and_apply(multiples: tuple[float, ...] = (1, 4.1)) -> None:
-    for name, section in _APPLY.items():
+def train_and_apply(name: str, action: str, output: str) -> None:
+    title = f"A {name} job, with {action} to {output}"
+    scaling.beyond_memory(scaling.Workload(title, _write, partial(_job, name, action, output)))
 
-        def job(folder: str, name: str = name, section: dict[str, str] = section):
-            workload = WORKLOADS[name]
-            content = workload.job(folder, f"{folder}/model") | {
-                "apply": section | {"output": f"{folder}/{section['output']}"},
-                "cluster": {"address": default_client().scheduler.address},
-            }
-            run_job(load_job(content, {"train.model.max_iter": 3}))
-            quality = workload.quality
-            return lambda: f"{workload.quality_name} {quality(sd.load(f'{folder}/model')):.4g}"
 
-        title = f"A {name} job, then {section['action']} to {section['output']}"
-        scaling.beyond_memory(scaling.Workload(title, _write, job), multiples=multiples)
+def _job(name: str, action: str, output: str, folder: str) -> Callable[[], str]:
+    workload, model = WORKLOADS[name], f"{folder}/model"
+    content = workload.job(folder, model) | {
+        "apply": {"action": action, "output": f"{folder}/{output}"},
+        "cluster": {"address": default_client().scheduler.address},
+    }
+    run_job(load_job(content, {"train.model.max_iter": 2}))
+    return lambda: f"{workload.quality_name} {workload.quality(sd.load(model)):.4g}"
 
 
 def _write(folder: str, n_bytes: int) -> int:

@@ -1,5 +1,6 @@
 """The flows on a two-worker cluster, on the photographs and digits that scikit-learn ships."""
 
+import logging
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -37,5 +38,7 @@ def run_demo(folder: Path, say: Callable[[str], None], pieces: tuple[str, ...] =
         outcomes = [
             import_module(f"{__name__}.{name}").run(folder / name, run_job) for name in pieces
         ]
+    # Or the last word would be Prefect's, about stopping its temporary server.
+    logging.getLogger("prefect").setLevel(logging.WARNING)
     say("\n".join(["", *outcomes, "", f"The job files are in {folder / 'jobs'}. Reports:"]))
     say("\n".join(f"  {report}" for report in dict.fromkeys(reports)))

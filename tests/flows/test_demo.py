@@ -15,6 +15,7 @@ def test_the_demo_runs_every_algorithm_and_says_where_the_reports_are(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]
     assert "lacks a picture" not in done.stderr
+    assert "Stopping temporary server" not in done.stderr, "the reports have the last word"
     reports = [
         Path(line.strip()) for line in done.stdout.partition("Reports:")[2].split("\n")[1:-1]
     ]
