@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from benchmarks.completion import data
+from benchmarks.completion import data, headlines
 from benchmarks.harness import SHARED_DATA
 
 # The cases import their peers themselves, so that the tests can use `data` without those.
@@ -28,12 +28,6 @@ def _defaults() -> None:
     compare("Jester", data.jester(SHARED_DATA), [300, 350, 400, 450], [15, 30, 60])
 
 
-def _netflix(share: float, alpha: float) -> None:
-    from benchmarks.completion.netflix_shape import run
-
-    run(share, alpha)
-
-
 def _recommend() -> None:
     from benchmarks.completion.scoring import run
 
@@ -46,6 +40,7 @@ CASES: dict[str, Callable[[], None]] = {
     "binding_cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=22, r=10),
     "defaults": _defaults,
     "recommend": _recommend,
-    "netflix_tenth": lambda: _netflix(0.1, 25),
-    "netflix": lambda: _netflix(1, 60),
+    "netflix_tenth": lambda: headlines.netflix(0.1, 25),
+    "netflix": lambda: headlines.netflix(1, 60),
+    "million": lambda: headlines.million(10**6, "auto"),
 }

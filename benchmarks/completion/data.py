@@ -50,7 +50,12 @@ def jester(folder: Path) -> Split:
 
 
 def power_law(
-    shape: tuple[int, int], n_entries: int, rank: int, noise: float, seed: int = 0
+    shape: tuple[int, int],
+    n_entries: int,
+    rank: int,
+    noise: float,
+    seed: int = 0,
+    skew: tuple[float, float] = (0.5, 0.8),
 ) -> Split:
     """A planted matrix of unit variance plus noise, with a few busy rows and popular columns.
 
@@ -58,7 +63,7 @@ def power_law(
     """
     rng = np.random.default_rng(seed)
     odds = [
-        rng.permutation(np.arange(10, n + 10) ** -e) for n, e in zip(shape, (0.5, 0.8), strict=True)
+        rng.permutation(np.arange(10.0, n + 10) ** -e) for n, e in zip(shape, skew, strict=True)
     ]
     wanted, places = int(n_entries * 1.05), np.empty(0, np.int64)
     while (missing := wanted - len(places)) > wanted // 500:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import dask.array as da
 import numpy as np
-import scipy.sparse
 from pydantic import Field
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -14,18 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from sparsedist.arrays import Array, Matrix
 from sparsedist.completion.biases import Center, Scale
 from sparsedist.completion.entries import ACCEPTS
-from sparsedist.completion.factored import decorrelate
+from sparsedist.completion.fetching import fetch_columns, fetch_rows
+from sparsedist.completion.limits import refuse_large_factors, refuse_large_filling, refuse_repeats
 from sparsedist.completion.low_rank import LowRank, Problem, Spectrum
 from sparsedist.completion.moments import Moments
-from sparsedist.completion.observed import Entries
-from sparsedist.completion.pairs import PairScorer, predict_pairs
+from sparsedist.completion.pairs import PairScorer, column_table, predict_pairs
 from sparsedist.completion.scale_choice import is_in_doubt, scaling_helps
 from sparsedist.completion.scaling import RowEffects, Scaling
 from sparsedist.completion.scoring import Scorer, fill_gaps, recommend_items, recommender
 from sparsedist.completion.selection import Leg, Start
 from sparsedist.completion.solver import MAX_RANK, pose
-from sparsedist.completion.sparse_products import turned
-from sparsedist.engine import Accepts, FitLoop, Rows, Workers, is_lazy, map_rows, open_rows
+from sparsedist.engine import Accepts, FitLoop, Rows, is_lazy, map_rows, open_rows
 from sparsedist.engine.inputs import working_dtype
 from sparsedist.engine.plan import MAX_BLOCK_BYTES
 from sparsedist.errors import InputError
@@ -48,6 +46,8 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     clip: bool
     warm_start: bool
     block_rows: int | None
+    components_: Array
+    row_factors_: Array
 
     @fitting
     def fit(self, X: Matrix, y: None = None) -> Self:
@@ -62,11 +62,8 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         row_bytes = X.shape[1] * dtype.itemsize
         if is_lazy(X):
             X = _split_chunks(X, max(1, 2 * MAX_BLOCK_BYTES // row_bytes))
-        elif (n_bytes := X.shape[0] * row_bytes) > Workers(local=True).memory() / 2:
-            raise InputError(
-                f"the filled matrix would take {n_bytes / 1e9:.0f} GB: pass a Dask array, "
-                "or use predict_entries or recommend"
-            )
+        else:
+            refuse_large_filling(X.shape[0] * row_bytes)
         cost = _seconds_per_entry(4 * self.rank_)
         return map_rows(
             fill_gaps,
@@ -105,18 +102,15 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         −1 stands for an unknown row or column, and gives a prediction from the biases.
         """
         check_is_fitted(self)
-        right = self.components_.T * self.singular_values_
+        right = np.multiply(self.components_.T, self.singular_values_, order="C")
         effects = RowEffects(self.row_bias_, self.row_scale_)
-        scorer = PairScorer(self.row_factors_, effects, right, self._scaling(), self._limits())
+        scorer = PairScorer(self.row_factors_, effects, right, self._column_table())
         return predict_pairs(rows, columns, scorer)
 
     def scorer(self) -> Scorer:
         """All that it takes to fold in rows: the model without its row factors."""
-        right, spread = self.components_.T.astype(np.float32), np.sqrt(self.fold_in_["prior"])
-        moments, axes = decorrelate(right * spread.astype(np.float32), self.column_counts_)
-        basis = right @ (spread[:, None] * axes).astype(np.float32)
-        turn, ridge = axes.T * spread * self.fold_in_["gains"], self.fold_in_["ridge"]
-        return Scorer(self._scaling(), basis, moments, ridge, turn, right, self._limits())
+        right, counts = self.components_.T, self.column_counts_
+        return Scorer.of(self._scaling(), right, counts, self.fold_in_, self._column_table())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -126,21 +120,19 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     def _planned_rank(self) -> int:
         raise NotImplementedError
 
-    def _solve(self, problem: Problem, rows: Rows, start: Start | None) -> None:
+    def _solve(self, problem: Problem, start: Start | None) -> None:
         """Find the solution, and `_store` it."""
         raise NotImplementedError
 
     def _matrix(self, X: Any, *, reset: bool = False) -> Matrix:
-        _refuse_repeats(X)
+        refuse_repeats(X)
         return super()._matrix(X, reset=reset)
 
     @contextmanager
     def _open(self, X: Matrix) -> Iterator[Rows]:
-        names, cost = (
-            getattr(self, "feature_names_in_", None),
-            _seconds_per_entry(self._planned_rank()),
-        )
-        X = self._matrix(X, reset=True)
+        names, rank = getattr(self, "feature_names_in_", None), self._planned_rank()
+        X, cost = self._matrix(X, reset=True), _seconds_per_entry(rank)
+        refuse_large_factors(X.shape, rank)
         if self._continues():
             self._check_columns_were_appended(names)
         with open_rows(X, self.accepts, seconds_per_entry=cost, block_rows=self.block_rows) as rows:
@@ -149,7 +141,7 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     def _fit_rows(self, rows: Rows) -> Self:
         with self._loop(rows, continues=self._continues()) as loop:
             problem, moments = self._pose(loop, rows)
-            self._solve(problem, rows, self._start(problem) if self._continues() else None)
+            self._solve(problem, self._start(problem) if self._continues() else None)
         self._store_scaling(problem.scaling, moments)
         return self
 
@@ -162,7 +154,7 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         if self._continues():
             scales = self._scaling().scales_columns
         else:
-            scales = scaling_helps(problem, plain, rows)
+            scales = scaling_helps(problem, plain)
         return problem if scales else plain, moments
 
     def _searches(self) -> bool:
@@ -186,11 +178,11 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         right = np.zeros((len(problem.counts), self.rank_), np.float32)
         right[: self.components_.shape[1]] = self.components_.T
         unit, gains = problem.scaling.unit, self.fold_in_["gains"]
-        spectrum = Spectrum(self.singular_values_ / gains / unit, right)
+        spectrum = Spectrum(self.singular_values_ / gains / unit, problem.shards.place(right))
         return Start(self.alpha_ / unit, self.max_rank_, spectrum)
 
     def _store(
-        self, problem: Problem, rows: Rows, Z: LowRank, prior: Array, ridge: float, gains: Array
+        self, problem: Problem, Z: LowRank, prior: Array, ridge: float, gains: Array
     ) -> None:
         """Keep Z with its singular values times `gains`.
 
@@ -200,12 +192,10 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         Z, unit = Z.trimmed(), problem.scaling.unit
         order = np.argsort(-np.abs(Z.values * gains), kind="stable")
         turn = (Z.turn / Z.values * np.where(gains < 0, -1, 1))[:, order]
-        left, bias, scale = zip(*problem.data.collect(_row_results, turn, Z.left), strict=True)
-        self.rank_ = Z.rank
-        self.row_factors_: Array = np.concatenate(left, dtype=rows.dtype)
-        self.singular_values_: Array = np.abs(Z.values * gains * unit)[order].astype(rows.dtype)
-        self.components_: Array = np.ascontiguousarray(Z.right[:, order].T, rows.dtype)
-        self.row_bias_, self.row_scale_ = np.concatenate(bias), np.concatenate(scale)
+        left, (self.row_bias_, self.row_scale_) = fetch_rows(problem, Z.left, turn)
+        self.rank_, self.row_factors_ = Z.rank, left
+        self.singular_values_: Array = np.abs(Z.values * gains * unit)[order].astype(left.dtype)
+        self.components_ = fetch_columns(problem, Z.right._replace(turn=Z.right.turn[:, order]))
         self.column_counts_ = problem.counts.astype(np.int64)
         self.fold_in_: dict[str, Any] = {
             "prior": prior[order],
@@ -245,31 +235,16 @@ class Completion(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             self.mean_, offset, self.column_scale_, *(self.fold_in_[key] for key in rest)
         )
 
-    def _limits(self) -> tuple[Array, Array] | None:
-        return (self.data_min_, self.data_max_) if self.clip else None
+    def _column_table(self) -> Array:
+        limits = (self.data_min_, self.data_max_) if self.clip else None
+        return column_table(self._scaling(), limits)
 
 
 def _seconds_per_entry(rank: int) -> float:
     return (6 + rank / 6) * 1e-9
 
 
-def _row_results(entries: Entries, turn: Array, left: Array | None = None) -> tuple[Array, ...]:
-    assert entries.effects is not None
-    return turned(left, turn, entries.learnt.shape[0])[:, : turn.shape[1]], *entries.effects
-
-
 def _split_chunks(X: da.Array, most_rows: int) -> da.Array:
     """X with no chunk above `most_rows`. Chunks are only cut, which sparse ones allow."""
     cut = [min(most_rows, size - at) for size in X.chunks[0] for at in range(0, size, most_rows)]
     return X if max(X.chunks[0]) <= most_rows else X.rechunk({0: tuple(cut)}, method="tasks")
-
-
-def _refuse_repeats(X: Any) -> None:
-    """SciPy would add up the values of a repeated pair, and ratings of 4 and 5 are no 9."""
-    if not scipy.sparse.issparse(X) or getattr(X, "has_canonical_format", True) or X.ndim != 2:
-        return
-    pairs = X.tocoo()
-    places = np.sort(pairs.row.astype(np.int64) * X.shape[1] + pairs.col)
-    if len(repeated := places[1:][places[1:] == places[:-1]]):
-        row, column = divmod(int(repeated[0]), X.shape[1])
-        raise InputError(f"X has several values for row {row}, column {column}: keep one of them")

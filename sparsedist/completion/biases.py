@@ -4,10 +4,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sparsedist.arrays import Array
-from sparsedist.completion.moments import Moments, column_moments, merge_moments
+from sparsedist.arrays import Array, read_only
+from sparsedist.completion.moments import Moments, column_moments, column_sums, merge_moments
 from sparsedist.completion.observed import Entries, HoldOut, Observed
 from sparsedist.completion.scaling import Scaling, row_effects
+from sparsedist.completion.sparse_products import inner
 from sparsedist.engine import Rows
 
 Center: TypeAlias = Literal["biases", "mean"] | None
@@ -35,7 +36,7 @@ def fit_scaling(
     "relative" is what "auto" may choose: columns scaled to the spread of a typical one.
     """
     raw = Observed(rows, hold_out, keep=center == "biases")
-    moments = raw.sum(_moments, combine=merge_moments)
+    moments = raw.sum(_moments, rows.n_features, merge_moments)
     n_entries = max(moments.counts.sum(), 1)
     mean = 0.0 if center is None else float(moments.counts @ moments.means / n_entries)
     offset = np.full(rows.n_features, mean)
@@ -49,6 +50,8 @@ def fit_scaling(
         column_scale, typical = _column_scales(squares, moments.counts - (center == "biases"))
         # Scaling that nobody asked for must leave λ in the units of the data.
         column_scale *= 1 if scale == "relative" else typical
+    if center == "biases":
+        column_scale[_is_constant(moments, rows.n_rows)] = 0
     varying = column_scale > 0
     unit = np.sqrt(np.sum(squares[varying] / column_scale[varying] ** 2) / n_entries)
     unit = unit or np.sqrt(moments.squares_about(mean).sum() / n_entries) or 1.0
@@ -56,6 +59,13 @@ def fit_scaling(
     if center == "biases" and moments.counts.any():
         scaling = _fit_biases(raw, scaling, moments.counts)
     return scaling._replace(scale_rows=scale in ("rows", "both")), moments
+
+
+def _is_constant(moments: Moments, n_rows: int) -> Array:
+    """Columns with one value, and more entries than the few raters who may agree by chance."""
+    enough = np.clip(n_rows // 4, 5, 30)
+    constant: Array = (moments.lowest == moments.highest) & (moments.counts >= enough)
+    return constant
 
 
 def _units_differ(moments: Moments) -> bool:
@@ -118,13 +128,15 @@ def _fit_biases(raw: Observed, scaling: Scaling, counts: Array) -> Scaling:
     return scaling._replace(unit=scaling.unit * max(float(np.sqrt(left.squares / n_entries)), 1e-3))
 
 
-def _moments(entries: Entries, _: None) -> Moments:
-    return column_moments(entries.learnt)
+def _moments(entries: Entries, n_columns: int) -> Moments:
+    return column_moments(entries.learnt, entries.columns, n_columns)
 
 
 def _leftover(entries: Entries, scaling: Scaling) -> _Leftover:
-    z, effects = row_effects(entries.learnt, scaling)
-    moments, bias, counts = column_moments(z), effects.bias / scaling.unit, np.diff(z.indptr)
+    z, effects = row_effects(entries.learnt, scaling.at(entries.columns))
+    bias, counts = effects.bias / scaling.unit, np.diff(z.indptr)
     freedom = np.sum(counts[counts > 0] / (counts[counts > 0] + scaling.row_ridge))
-    sums = moments.counts * moments.means
-    return _Leftover(sums, moments.squares_about(0).sum(), bias.sum(), float(bias @ bias), freedom)
+    sums = np.zeros(len(scaling.column_offset))
+    sums[entries.columns] = column_sums(z)
+    squares = inner(*read_only((z.data, z.data)))
+    return _Leftover(sums, squares, bias.sum(), float(bias @ bias), freedom)

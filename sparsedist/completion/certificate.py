@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsedist.arrays import Array, read_only
-from sparsedist.completion.low_rank import LowRank, Problem, column_noise
+from sparsedist.completion.bases import extended, gram, side_by_side, widened
+from sparsedist.completion.low_rank import LowRank, Problem
 from sparsedist.completion.observed import Entries
+from sparsedist.completion.rounds import Report
+from sparsedist.completion.shards import Piece
 from sparsedist.completion.sparse_products import (
     add_product,
     in_lanes,
@@ -21,7 +24,6 @@ from sparsedist.completion.sparse_products import (
     turned,
     zero_factor,
 )
-from sparsedist.completion.threshold import new_directions
 
 _PROBES = 16
 _PASSES = 4
@@ -42,37 +44,44 @@ class Residual(NamedTuple):
 
 def measure_residual(problem: Problem, Z: LowRank, passes: int = _PASSES) -> Residual:
     """Rayleigh–Ritz for RᵀR, on Z's own directions and a Krylov space that grows beside them."""
-    Z = Z.trimmed()
-    probes = new_directions(column_noise(problem, _PROBES), Z.right)
-    basis = block = np.hstack([Z.right, probes])
-    projected = np.zeros((0, 0))
-    for remaining in reversed(range(passes)):
-        *sums, image = problem.data.sum(_pass, (Z.turn, Z.right, block), Z.left)
-        projected = np.pad(projected, (0, block.shape[1]))
-        projected[len(projected) - block.shape[1] :] = image.T @ basis
-        if not remaining:
+    Z, projected = Z.trimmed(), np.zeros((0, 0))
+    basis = widened(problem, Z, Z.rank + _PROBES).right
+    for _ in range(passes):
+        work, newest = problem.round(), slice(len(projected), basis.width)
+        vectors = work.turned(basis)
+        sums, images, _ = work.exchange(_pass, [vectors], Z.left, work.value(Z.turn), newest)
+        both = work.each_shard(_with_image, vectors, images, newest)
+        overlap = work.total(_overlap, vectors, images, newest)
+        sums, overlap, both, products = work.run(sums, overlap, both, work.total(gram, both))
+        projected = np.vstack([np.pad(projected, ((0, 0), (0, len(overlap)))), overlap])
+        basis = extended(both, products, known=basis.width)
+        if basis.width == len(projected):
             break
-        block = new_directions(image[:, -_PROBES:], basis)
-        if not block.size:
-            break
-        basis = np.hstack([basis, block])
     top = np.sqrt(np.linalg.eigvalsh(projected, "L").max(initial=0))
     return Residual(sums[0], sums[1], sums[2], float(top))
 
 
 def largest_alpha(problem: Problem) -> float:
     """λ₀ = σ₁(P(X)): the least λ whose solution is zero."""
-    zero = LowRank.zero(np.zeros((len(problem.counts), 0), np.float32))
-    return problem.loop.once("largest alpha", lambda: measure_residual(problem, zero, 6).top)
+    return problem.loop.once(
+        "largest alpha", lambda: measure_residual(problem, problem.zero(), 6).top
+    )
 
 
-def _pass(
-    entries: Entries, model: tuple[Array, Array, Array], left: Array | None = None
-) -> tuple[float, float, float, Array]:
-    turn, right, block = model
-    X = entries.learnt
-    R = residuals(X, turned(left, turn, X.shape[0]), in_lanes(right))
-    forward = add_product(zero_factor(X.shape[0], block.shape[1]), R, in_lanes(block))
+def _pass(entries: Entries, basis: Array, left: Array | None, turn: Array, newest: slice) -> Report:
+    """Three sums, and RᵀR times the `newest` vectors. The basis begins with Z's directions."""
+    X, block = entries.learnt, in_lanes(basis[:, newest])
+    R = residuals(X, turned(left, turn, X.shape[0]), basis)
+    forward = add_product(zero_factor(X.shape[0], block.shape[1]), R, block)
     r, x = read_only((R.data, X.data))
-    image = transposed_product(R, forward)[:, : block.shape[1]]
-    return inner(r, r), inner(r, x), inner(x, x), image
+    return Report((inner(r, r), inner(r, x), inner(x, x)), (transposed_product(R, forward),))
+
+
+def _overlap(basis: Array, image: Piece, newest: slice) -> Array:
+    overlap: Array = image.arrays[0][:, : newest.stop - newest.start].T @ basis[:, : newest.stop]
+    return overlap
+
+
+def _with_image(basis: Array, image: Piece, newest: slice) -> Array:
+    vectors = image.arrays[0][:, : newest.stop - newest.start]
+    return side_by_side(basis, newest.stop, vectors[:, -_PROBES:])

@@ -4,6 +4,7 @@ import numpy as np
 
 from sparsedist.arrays import Array, Csr, read_only
 from sparsedist.engine import Accepts, Block
+from sparsedist.kernels.hashing import GOLDEN, scramble
 from sparsedist.kernels.jit import kernel
 
 ACCEPTS = Accepts(sparse="sorted", nan=True)
@@ -26,6 +27,18 @@ def keep_entries(X: Csr, wanted: Array) -> Csr:
     data, indices, indptr = _blank(int(np.count_nonzero(wanted)) + 1, X.shape[0], X.dtype)
     _compress_sparse(*read_only((X.data, X.indices, X.indptr, wanted)), data, indices, indptr)
     return Csr(data[:-1], indices[:-1], indptr, X.n_columns)
+
+
+def touched_columns(X: Csr) -> tuple[Csr, Array]:
+    """X without its empty columns, and where the others were."""
+    touched = np.zeros(X.n_columns, bool)
+    _touch(read_only(X.indices), touched)
+    columns = np.flatnonzero(touched)
+    if len(columns) == X.n_columns:
+        return X, columns
+    indices, numbers = np.empty_like(X.indices), np.cumsum(touched, dtype=np.int32) - 1
+    _renumber(read_only(X.indices), numbers, indices)
+    return Csr(X.data, indices, X.indptr, len(columns)), columns
 
 
 def is_held_out(X: Csr, row_keys: Array, column_keys: Array, share: float) -> Array:
@@ -74,13 +87,23 @@ def _compress_sparse(
 
 
 @kernel
+def _touch(indices: Array, touched: Array) -> None:
+    for k in range(len(indices)):
+        touched[np.uint32(indices[k])] = True
+
+
+@kernel
+def _renumber(indices: Array, numbers: Array, out: Array) -> None:
+    for k in range(len(indices)):
+        out[k] = numbers[np.uint32(indices[k])]
+
+
+@kernel
 def _mark(
     indices: Array, indptr: Array, row_keys: Array, column_keys: Array, limit: int, held: Array
 ) -> None:
-    """The hash is SplitMix64's. Stored models rely on it to stay as it is."""
+    """Stored models rely on the hash to stay as it is."""
     for i in range(len(indptr) - 1):
         for k in range(indptr[i], indptr[i + 1]):
-            bits = row_keys[i] * np.uint64(0x9E3779B97F4A7C15) + column_keys[indices[k]]
-            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            bits = scramble(row_keys[i] * GOLDEN + column_keys[indices[k]])
             held[k] = bits >> np.uint64(32) < np.uint64(limit)

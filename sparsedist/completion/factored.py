@@ -2,8 +2,8 @@
 
     ½‖P(X − A Bᵀ)‖² + λ/2 (‖A‖² + ‖B‖²),
 
-by L-BFGS on B alone. Each pass re-solves the rows of A where they lie, starting from the last
-accepted A, and returns the objective and its gradient in B.
+by L-BFGS on B alone. Each pass is one graph: the shards move B, the blocks re-solve their rows of
+A, starting from the last accepted A, and the shards take the gradient in B that this leaves.
 """
 
 from typing import NamedTuple
@@ -12,17 +12,13 @@ import numpy as np
 
 from sparsedist.arrays import Array, read_only
 from sparsedist.completion import lbfgs
-from sparsedist.completion.low_rank import (
-    LowRank,
-    Problem,
-    Spectrum,
-    column_noise,
-    has_stalled,
-    thin_svd,
-)
+from sparsedist.completion.bases import column_noise, gram, principal_axes
+from sparsedist.completion.low_rank import LowRank, Problem, Spectrum, has_stalled
 from sparsedist.completion.observed import Entries
-from sparsedist.completion.ridge_rows import RowSums, improve_rows
-from sparsedist.completion.sparse_products import inner, turned
+from sparsedist.completion.ridge_rows import decorrelate, improve_rows
+from sparsedist.completion.rounds import Report, Round
+from sparsedist.completion.shards import Factor, Piece
+from sparsedist.completion.sparse_products import inner, turned, weighted_gram
 from sparsedist.engine import Outcome, PerBlock, Step
 
 # Conjugate-gradient steps for each row: usually, after a rejected trial, and to catch up with a
@@ -35,19 +31,34 @@ _STALL_WINDOW = 3
 _REFILL = 0.3
 
 
+class _Frame(NamedTuple):
+    """The blocks work on B @ axes, whose columns are uncorrelated over the entries."""
+
+    axes: Array
+    moments: Array
+    turn: Array  # from the last accepted axes to these
+    squares: float  # ‖B‖²
+
+
 class _Point(NamedTuple):
-    B: Array
+    positions: list[PerBlock]  # the last few accepted Bs, ending in this one
+    slopes: list[PerBlock]
     left: PerBlock  # A @ axes
     axes: Array
     objective: float
-    gradient: Array
     curvature: lbfgs.Curvature
+    products: lbfgs.Products
+
+    def forgotten(self) -> "_Point":
+        products = self.products.forgotten()
+        return self._replace(
+            positions=self.positions[-1:], slopes=self.slopes[-1:], products=products
+        )
 
 
 class _Search(NamedTuple):
     point: _Point
-    pairs: tuple[lbfgs.Pair, ...] = ()
-    objectives: tuple[float, ...] = ()
+    objectives: tuple[float, ...]
     rejections: int = 0  # in a row
     steps: int = _STEPS
 
@@ -58,77 +69,96 @@ def solve_factored(
     """Take up to `max_iter` passes."""
 
     def step(search: _Search | None, _: int) -> Step[_Search | None]:
-        if search is None:
-            B = _first_factor(problem, rank, start)
-            point = _evaluate(problem, alpha, B, None, _WARM_STEPS if start else _STEPS)
-            search = _Search(point, objectives=(point.objective,))
-        else:
-            search = _try_a_step(problem, alpha, search)
+        search = _try_a_step(problem, search) if search else _begin(problem, alpha, rank, start)
         done = search.rejections >= _MOST_REJECTIONS
         done = done or has_stalled(search.objectives, _STALL_WINDOW, tol)
         return Step(search, {"objective": search.point.objective * problem.scaling.unit**2}, done)
 
     search, history, converged = problem.loop.iterate("factors", lambda: None, step, max_iter)
     assert search is not None
-    right, lengths, axes = thin_svd(search.point.B)
+    work, B = problem.round(), search.point.positions[-1]
+    lengths, axes = principal_axes(*work.run(work.total(gram, B)))
     turn = search.point.axes.T @ axes * lengths
     # Near the optimum A and B are balanced, so Z's singular values are B's, squared.
-    return Outcome(LowRank(search.point.left, turn, lengths**2, right), history, converged)
+    Z = LowRank(search.point.left, turn, lengths**2, Factor(B, axes / lengths))
+    return Outcome(Z, history, converged)
 
 
-def decorrelate(B: Array, counts: Array) -> tuple[Array, Array]:
-    """The mean squares and the axes in which B's columns are uncorrelated over the entries."""
-    weighted = B * np.sqrt(counts / counts.sum()).astype(np.float32)[:, None]
-    moments, axes = np.linalg.eigh((weighted.T @ weighted).astype(np.float64))
-    return np.maximum(moments, 0), axes
+def _begin(problem: Problem, alpha: float, rank: int, start: Spectrum | None) -> _Search:
+    work = problem.round()
+    B = column_noise(problem, work, rank)
+    if start is not None and len(roots := np.sqrt(start.values[:rank])):
+        B = work.each_shard(_refilled, start.right.parts, start.right.turn[:, :rank] * roots, B)
+    point = _evaluate(problem, work, B, None, alpha, _WARM_STEPS if start else _STEPS)
+    return _Search(point, (point.objective,))
 
 
-def _first_factor(problem: Problem, rank: int, start: Spectrum | None) -> Array:
-    B = column_noise(problem, rank)
-    if start is not None and (known := min(rank, len(start.values))):
-        B *= _REFILL
-        B[:, :known] = start.right[:, :known] * np.sqrt(start.values[:known])
+def _try_a_step(problem: Problem, search: _Search) -> _Search:
+    (point, objectives, rejections, steps), work = search, problem.round()
+    move = lbfgs.next_move(point.products, _BACKTRACK**rejections)
+    B = work.each_shard(lbfgs.moved, point.positions, point.slopes, point.curvature, move)
+    trial = _evaluate(problem, work, B, point, point.curvature.alpha, steps)
+    if trial.objective <= point.objective:
+        return _Search(trial, (*objectives[-_STALL_WINDOW:], trial.objective), 0, steps)
+    # A second failure puts the blame on the memory.
+    return _Search(
+        point.forgotten() if rejections else point, objectives, rejections + 1, _CAREFUL_STEPS
+    )
+
+
+def _evaluate(
+    problem: Problem, work: Round, B: PerBlock, last: _Point | None, alpha: float, steps: int
+) -> _Point:
+    positions, slopes = (each[-lbfgs.MEMORY :] for each in (last[:2] if last else ([], [])))
+    spread = work.total(_spread, B, problem.shards.counts)
+    frame = work.call(_frame, spread, len(problem.counts), last.axes if last else None)
+    rotated = work.each_shard(_rotated, B, frame)
+    sums, pulls, left = work.exchange(_pass, [rotated], last and last.left, frame, alpha, steps)
+    slope = work.each_shard(_slope, pulls, B, frame, alpha)
+    curvature = work.call(_curvature, sums, frame, alpha)
+    products = work.total(lbfgs.products, [*positions, B], [*slopes, slope], curvature)
+    B, slope, left, frame, (loss, _), *rest = work.run(
+        B, slope, left, frame, sums, curvature, products
+    )
+    objective = loss + alpha / 2 * frame.squares
+    return _Point([*positions, B], [*slopes, slope], left, frame.axes, objective, *rest)
+
+
+def _refilled(known: Array, turn: Array, noise: Array) -> Array:
+    B: Array = noise * np.float32(_REFILL)
+    B[:, : turn.shape[1]] = known @ turn.astype(np.float32)
     return B
 
 
-def _try_a_step(problem: Problem, alpha: float, search: _Search) -> _Search:
-    point, pairs, objectives, rejections, steps = search
-    move = lbfgs.direction(point.gradient, pairs, point.curvature, alpha)
-    if rejections:
-        move *= _BACKTRACK**rejections
-    trial = _evaluate(problem, alpha, point.B + move, point, steps)
-    if not trial.objective <= point.objective:
-        # A second failure puts the blame on the memory.
-        return _Search(
-            point, () if rejections else pairs, objectives, rejections + 1, _CAREFUL_STEPS
-        )
-    pairs = lbfgs.remember(pairs, move, trial.gradient - point.gradient)
-    return _Search(trial, pairs, (*objectives[-_STALL_WINDOW:], trial.objective), 0, steps)
+def _spread(B: Array, counts: Array) -> tuple[Array, float]:
+    return weighted_gram(B, counts[:, 0]), inner(*read_only((B.reshape(-1),) * 2))
 
 
-def _evaluate(problem: Problem, alpha: float, B: Array, last: _Point | None, steps: int) -> _Point:
-    moments, axes = decorrelate(B, problem.counts)
-    turn = axes if last is None else last.axes.T @ axes
-    rotation = axes.astype(np.float32)
-    model = B @ rotation, turn, moments, alpha, steps
-    (sums, shape), left = problem.data.update(_pass, model, last.left if last else None)
-    gradient = sums.pull @ -rotation.T
-    gradient += np.float32(alpha) * B
-    objective = sums.loss + alpha / 2 * inner(*read_only((B.reshape(-1),) * 2))
-    curvature = lbfgs.Curvature(sums.weight, axes @ shape @ axes.T)
-    return _Point(B, left, axes, objective, gradient, curvature)
+def _frame(spread: tuple[Array, float], n_columns: int, last_axes: Array | None) -> _Frame:
+    moments, axes = decorrelate(spread[0] / n_columns)
+    return _Frame(axes, moments, axes if last_axes is None else last_axes.T @ axes, spread[1])
+
+
+def _rotated(B: Array, frame: _Frame) -> Array:
+    return turned(B, frame.axes, len(B))
 
 
 def _pass(
-    entries: Entries, model: tuple[Array, Array, Array, float, int], left: Array | None = None
-) -> tuple[tuple[RowSums, Array], Array]:
-    B, turn, moments, alpha, steps = model
-    X, rank = entries.learnt, B.shape[1]
-    A = turned(left, turn, X.shape[0])
-    sums = improve_rows(X, A, B, moments, alpha, steps)
-    shape = np.zeros((rank, rank))
-    roots = np.sqrt(np.diff(X.indptr), dtype=np.float32)[:, None]
-    for start in range(0, len(A), 2048):
-        weighted = A[start : start + 2048, :rank] * roots[start : start + 2048]
-        shape += weighted.T @ weighted
-    return (sums, shape), A
+    entries: Entries, B: Array, left: Array | None, frame: _Frame, alpha: float, steps: int
+) -> Report:
+    X, rank = entries.learnt, len(frame.axes)
+    A = turned(left, frame.turn, X.shape[0])
+    loss, pull, weight = improve_rows(X, A, B, frame.moments, alpha, steps)
+    shape = weighted_gram(A[:, :rank], np.diff(X.indptr))
+    return Report((loss, shape), (pull, weight[:, None]), A)
+
+
+def _slope(piece: Piece, B: Array, frame: _Frame, alpha: float) -> lbfgs.Slope:
+    pull, weight = piece.arrays
+    gradient = pull[:, : B.shape[1]] @ -frame.axes.T.astype(np.float32)
+    gradient += np.float32(alpha) * B
+    return lbfgs.Slope(gradient, weight)
+
+
+def _curvature(sums: tuple[float, Array], frame: _Frame, alpha: float) -> lbfgs.Curvature:
+    return lbfgs.Curvature.of(frame.axes @ sums[1] @ frame.axes.T, alpha)

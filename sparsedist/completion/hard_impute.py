@@ -3,13 +3,12 @@
 import numpy as np
 
 from sparsedist.completion.base import Completion, Rank
+from sparsedist.completion.bases import widened
 from sparsedist.completion.biases import Center, Scale
 from sparsedist.completion.hard_steps import hard_steps
 from sparsedist.completion.low_rank import Problem
 from sparsedist.completion.selection import Search, Start
 from sparsedist.completion.solver import Settings, pose_with_hold_out, solve
-from sparsedist.completion.threshold import widened
-from sparsedist.engine import Rows
 from sparsedist.parameters import Count, NonNegative, Seed, Url
 
 # The least noise variance that new rows are assumed to have, as a share of the data's.
@@ -56,10 +55,10 @@ class HardImpute(Completion):
     def _planned_rank(self) -> int:
         return int(self.rank)
 
-    def _solve(self, problem: Problem, rows: Rows, start: Start | None) -> None:
+    def _solve(self, problem: Problem, start: Start | None) -> None:
         rank, unit = min(int(self.rank), problem.full_rank), problem.scaling.unit
         settings = Settings("auto", self.tol, self.max_iter)
-        trial = pose_with_hold_out(problem, rows, self.center, self.scale)
+        trial = pose_with_hold_out(problem, self.center, self.scale)
         search = Search(trial, None, rank, settings)
         found = search.run(start._replace(cap=rank) if start else None, vary_rank=False)
         self._store_search(found, unit, found.best.alpha * unit, rank)
@@ -81,6 +80,6 @@ class HardImpute(Completion):
         outcome = hard_steps("hard steps", problem, first, self.tol, n_steps, early=False)
         Z = outcome.state.trimmed()
         self.objective_ = outcome.history[-1]["objective"]
-        prior, ridge = Z.values**2 / rows.n_rows, max(float(noise), _LEAST_NOISE)
-        self._store(problem, rows, Z, prior, ridge, np.ones(Z.rank))
+        prior, ridge = Z.values**2 / problem.data.rows.n_rows, max(float(noise), _LEAST_NOISE)
+        self._store(problem, Z, prior, ridge, np.ones(Z.rank))
         self._record_outcome(outcome._replace(converged=outcome.converged or has_turned))

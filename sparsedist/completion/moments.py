@@ -21,13 +21,20 @@ class Moments(NamedTuple):
         return squares
 
 
-def column_moments(X: Csr) -> Moments:
-    table = np.zeros((X.n_columns, 6))
+def column_moments(X: Csr, columns: Array, n_columns: int) -> Moments:
+    """The moments of a matrix whose `columns` are those of X, and whose others are empty."""
+    table = np.zeros((n_columns, 6))
     table[:, 4:] = np.inf, -np.inf
-    _accumulate(*read_only((X.data, X.indices)), table)
+    _accumulate(*read_only((X.data, X.indices, columns)), table)
     counts, first, total, squares, lowest, highest = table.T.copy()
     shift = total / np.maximum(counts, 1)
     return Moments(counts, first + shift, np.maximum(squares - total * shift, 0), lowest, highest)
+
+
+def column_sums(X: Csr) -> Array:
+    sums = np.zeros(X.n_columns)
+    _add_up(*read_only((X.data, X.indices)), sums)
+    return sums
 
 
 def merge_moments(parts: list[Moments]) -> Moments:
@@ -43,10 +50,10 @@ def _merge(a: Moments, b: Moments) -> Moments:
 
 
 @kernel
-def _accumulate(data: Array, indices: Array, table: Array) -> None:
+def _accumulate(data: Array, indices: Array, columns: Array, table: Array) -> None:
     """Sums are taken about each column's first entry, so that a large mean cancels nothing."""
     for k in range(len(data)):
-        j, x = np.uint32(indices[k]), data[k]
+        j, x = np.uint32(columns[np.uint32(indices[k])]), data[k]
         if table[j, 0] == 0:
             table[j, 1] = x
         deviation = x - table[j, 1]
@@ -55,3 +62,9 @@ def _accumulate(data: Array, indices: Array, table: Array) -> None:
         table[j, 3] += deviation * deviation
         table[j, 4] = x if x < table[j, 4] else table[j, 4]
         table[j, 5] = x if x > table[j, 5] else table[j, 5]
+
+
+@kernel
+def _add_up(data: Array, indices: Array, sums: Array) -> None:
+    for k in range(len(data)):
+        sums[np.uint32(indices[k])] += data[k]

@@ -15,36 +15,45 @@ import numpy as np
 from sparsedist.arrays import Array, Csr, read_only
 from sparsedist.completion.sparse_products import in_lanes, zero_factor
 from sparsedist.kernels.jit import inline, kernel
-from sparsedist.kernels.simd import lanes, load, splat, store, total
+from sparsedist.kernels.simd import lanes, load, prefetch, splat, store, total
 
 # The rows of the scratch array.
 _SOLUTION, _DESCENT, _DIRECTION, _IMAGE = range(4)
 # A row is solved once its preconditioned gradient has shrunk this much: float32 allows no more.
 _SOLVED = 1e-12
+# Short rows of a B beyond the cache would spend their time waiting for memory.
+_CACHE_VALUES, _MOST_PREFETCHED = 2**20, 24
 
 
 class RowSums(NamedTuple):
     """With e = x − B[J] a after the last step, sums over the rows."""
 
     loss: float  # of ½‖e‖² + ½ ridge ‖a‖²
-    pull: Array  # (n, r): of e[j] · a, for each column j
+    pull: Array  # (n, r), padded: of e[j] · a, for each column j
     weight: Array  # (n,): of ‖a‖², over the rows that have an entry in column j
 
 
-def improve_rows(X: Csr, A: Array, B: Array, moments: Array, ridge: float, steps: int) -> RowSums:
-    """Take `steps` steps on each row of the padded A, in place.
+def decorrelate(products: Array) -> tuple[Array, Array]:
+    """From the mean of B[j]ᵀB[j] over the entries: the moments of B @ axes, and those axes."""
+    moments, axes = np.linalg.eigh(products)
+    return np.maximum(moments, 0), axes
+
+
+def improve_rows(
+    X: Csr, A: Array, B: Array, moments: Array, ridge: float, steps: int, *, sums: bool = True
+) -> RowSums:
+    """Take `steps` steps on each row of A, in place. Both are padded, and B ends in a zero row.
 
     `moments` holds the mean of B[j]² over all entries. It preconditions well if the columns of B
     are uncorrelated over the entries.
     """
-    n_columns, rank = B.shape
-    B = in_lanes(B, spare_rows=1)
-    pull, weight = zero_factor(*B.shape), np.zeros(n_columns, np.float32)
+    size = len(B) if sums else 0
+    pull, weight = zero_factor(size, B.shape[1]), np.zeros(size, np.float32)
     longest = int(np.diff(X.indptr).max(initial=0)) + 3
-    scratch = zero_factor(4, rank), np.empty(longest, np.int64), *zero_factor(2, longest)
+    scratch = zero_factor(4, B.shape[1]), np.empty(longest, np.int64), *zero_factor(2, longest)
     inputs = read_only((*X[:3], B, in_lanes(moments[None])))
     loss = _improve_rows(*inputs, np.float32(ridge), steps, A, pull, weight, *scratch)
-    return RowSums(loss, pull[:-1, :rank], weight)
+    return RowSums(loss, pull[:-1], weight[:-1])
 
 
 @kernel
@@ -67,6 +76,8 @@ def _improve_rows(
     width, loss = B.shape[1], 0.0
     for i in range(len(indptr) - 1):
         x, columns = data[indptr[i] : indptr[i + 1]], indices[indptr[i] : indptr[i + 1]]
+        if B.size > _CACHE_VALUES:
+            _prefetch(B, pull, indices, indptr[i + 1], indptr[min(i + 2, len(indptr) - 1)])
         count = (len(x) + 3) // 4 * 4
         for k in range(len(x)):
             places[k], errors[k] = columns[k] * width, x[k]
@@ -77,11 +88,21 @@ def _improve_rows(
         _solve(B, moments, ridge, steps, vectors, places, count, errors, changes)
         for at in range(0, width, lanes(B)):
             store(A, (i, at), load(vectors, (_SOLUTION, at)))
+        if not len(pull):
+            continue
         size = _dot(vectors, _SOLUTION, _SOLUTION)
         loss += np.float64(ridge) * size + _scatter(pull, vectors, places, count, errors)
         for k in range(len(x)):
             weight[np.uint32(columns[k])] += size
     return loss / 2
+
+
+@inline
+def _prefetch(B: Array, pull: Array, indices: Array, start: int, stop: int) -> None:
+    for k in range(start, min(stop, start + _MOST_PREFETCHED)):
+        for at in range(0, B.shape[1], 16):
+            prefetch(B, (indices[k], at))
+            prefetch(pull, (indices[k], at))
 
 
 @inline

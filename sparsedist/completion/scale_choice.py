@@ -6,7 +6,6 @@ from sparsedist.completion.low_rank import Problem
 from sparsedist.completion.selection import Search
 from sparsedist.completion.solver import Settings, pose_with_hold_out
 from sparsedist.completion.validation import measure_errors
-from sparsedist.engine import Rows
 
 # Spreads further apart than this are taken for different units without a trial.
 _PLAINLY_UNITS = 30
@@ -18,7 +17,7 @@ def is_in_doubt(scaled: Problem) -> bool:
     return scaled.scaling.scales_columns and bool(scales.max() < _PLAINLY_UNITS * scales.min())
 
 
-def scaling_helps(scaled: Problem, plain: Problem, rows: Rows) -> bool:
+def scaling_helps(scaled: Problem, plain: Problem) -> bool:
     """Search roughly each way, and compare held-out errors, both in scaled columns.
 
     Scaling evens out the noise if it differs with the spread, and else makes it uneven.
@@ -27,7 +26,7 @@ def scaling_helps(scaled: Problem, plain: Problem, rows: Rows) -> bool:
     weights = 1 / np.where(scales > 0, scales, np.inf)
 
     def error(whole: Problem) -> float:
-        trial = pose_with_hold_out(whole, rows, "biases", "auto")
+        trial = pose_with_hold_out(whole, "biases", "auto")
         found = Search(trial, None, None, _ROUGH).run()
         return measure_errors(trial, found.solution, weights).rmse
 

@@ -26,7 +26,12 @@ class Scaling(NamedTuple):
 
     @property
     def scales_columns(self) -> bool:
-        return bool(np.any(self.column_scale != 1))
+        return bool(np.any((self.column_scale != 1) & (self.column_scale != 0)))
+
+    def at(self, columns: Array) -> "Scaling":
+        """The scaling of a matrix that has only `columns`."""
+        offset, scale = self.column_offset[columns], self.column_scale[columns]
+        return self._replace(column_offset=offset, column_scale=scale)
 
 
 class RowEffects(NamedTuple):

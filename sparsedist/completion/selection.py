@@ -97,7 +97,7 @@ class Search:
         """Search around an earlier λ, unless the best may now lie further up."""
         cap = min(start.cap, self._widest)
         leg = self._descend("nearby path", cap, start.alpha / _RATIO, start.spectrum)
-        nothing = measure_errors(self._problem, LowRank.zero(leg.solution.right[:, :0]))
+        nothing = measure_errors(self._problem, self._problem.zero())
         rivals = min(leg.points[0].errors.score, nothing.score)
         return leg if leg.best.errors.score < rivals * (1 - _SLIGHT) else None
 

@@ -20,7 +20,7 @@ from sparsedist.completion.solver import (
     within_range,
 )
 from sparsedist.completion.unshrinking import unshrinking_gains
-from sparsedist.engine import Outcome, Rows
+from sparsedist.engine import Outcome
 from sparsedist.parameters import Count, NonNegative, Positive, Seed, Url
 
 # The cap binds if a direction that it leaves out has a singular value this far above λ.
@@ -92,11 +92,11 @@ class SoftImpute(Completion):
     def _searches(self) -> bool:
         return isinstance(self.alpha, str) or np.ndim(self.alpha) > 0
 
-    def _solve(self, problem: Problem, rows: Rows, start: Start | None) -> None:
+    def _solve(self, problem: Problem, start: Start | None) -> None:
         settings = Settings(self.solver, self.tol, self.max_iter)
         unit, cap = problem.scaling.unit, None if self.max_rank == "auto" else int(self.max_rank)
         if self._searches():
-            start = self._search(problem, rows, start, cap, settings)
+            start = self._search(problem, start, cap, settings)
             outcome = solve(problem, *start, settings)
         else:
             alpha, spectrum = float(np.asarray(self.alpha)), start.spectrum if start else None
@@ -105,13 +105,13 @@ class SoftImpute(Completion):
             else:
                 outcome = solve(problem, alpha / unit, cap, spectrum, settings)
             self._store_search(None, unit, alpha, min(cap, problem.full_rank))
-        self._finish(problem, rows, outcome)
+        self._finish(problem, outcome)
 
     def _search(
-        self, problem: Problem, rows: Rows, start: Start | None, cap: int | None, settings: Settings
+        self, problem: Problem, start: Start | None, cap: int | None, settings: Settings
     ) -> Start:
         """Choose λ and the cap, as a start for the fit to all entries."""
-        trial = pose_with_hold_out(problem, rows, self.center, self.scale)
+        trial = pose_with_hold_out(problem, self.center, self.scale)
         unit, listed = problem.scaling.unit, not isinstance(self.alpha, str)
         alphas = {float(each) / unit: float(each) for each in np.ravel(self.alpha) if listed}
         search = Search(trial, list(alphas) or None, cap, settings)
@@ -120,18 +120,18 @@ class SoftImpute(Completion):
         self._store_search(found, unit, alphas.get(alpha, alpha * unit), found.best.cap)
         return Start(alpha, found.best.cap, found.solution.spectrum)
 
-    def _finish(self, problem: Problem, rows: Rows, outcome: Outcome[LowRank]) -> None:
+    def _finish(self, problem: Problem, outcome: Outcome[LowRank]) -> None:
         Z, unit = outcome.state.trimmed(), problem.scaling.unit
         alpha, residual = self.alpha_ / unit, measure_residual(problem, Z)
         objective = residual.squares / 2 + alpha * Z.values.sum()
         gap = max(objective - residual.dual_bound(alpha), 0)
         if objective >= residual.data_squares / 2:
             # With λ at λ₀ or just above, the iterates only creep towards zero.
-            Z, objective = LowRank.zero(Z.right[:, :0]), residual.data_squares / 2
+            Z, objective = problem.zero(), residual.data_squares / 2
         self.objective_ = float(objective * unit**2)
         self.duality_gap_ = float(gap / objective) if objective else 0.0
         is_full = Z.rank == self.max_rank_ < problem.full_rank
         self.rank_cap_binds_ = is_full and residual.top > alpha * (1 + _BINDING_EXCESS)
         gains = unshrinking_gains(problem, Z) if self.unshrink and Z.rank else np.ones(Z.rank)
-        self._store(problem, rows, Z, Z.values, within_range(alpha), gains)
+        self._store(problem, Z, Z.values, within_range(alpha), gains)
         self._record_outcome(outcome)

@@ -2,12 +2,14 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from sparsedist.completion.bases import widened
 from sparsedist.completion.biases import Center, Scale, fit_scaling
 from sparsedist.completion.factored import solve_factored
 from sparsedist.completion.low_rank import LowRank, Problem, Spectrum
 from sparsedist.completion.moments import Moments
 from sparsedist.completion.observed import Observed
-from sparsedist.completion.threshold import solve_by_thresholding, threshold_step, widened
+from sparsedist.completion.shards import Shards
+from sparsedist.completion.threshold import solve_by_thresholding, threshold_step
 from sparsedist.completion.validation import choose_hold_out
 from sparsedist.engine import FitLoop, Outcome, Rows
 from sparsedist.errors import InputError
@@ -30,13 +32,13 @@ def pose(loop: FitLoop, rows: Rows, center: Center, scale: Scale) -> tuple[Probl
     scaling, moments = loop.once(f"scaling {scale}", lambda: fit_scaling(rows, None, center, scale))
     if not moments.counts.any():
         raise InputError("X has no observed entries: they are all missing")
-    data, full_rank = Observed(rows, None, scaling), min(rows.n_rows, rows.n_features)
-    return Problem(loop, data, scaling, moments.counts, full_rank), moments
+    data, shards = Observed(rows, None, scaling), Shards(rows, moments.counts)
+    return Problem(loop, data, shards, scaling, moments.counts), moments
 
 
-def pose_with_hold_out(whole: Problem, rows: Rows, center: Center, scale: Scale) -> Problem:
+def pose_with_hold_out(whole: Problem, center: Center, scale: Scale) -> Problem:
     """The `whole` problem less some entries, which have no say in the biases either."""
-    hold_out = choose_hold_out(whole.loop, whole.counts.sum())
+    rows, hold_out = whole.data.rows, choose_hold_out(whole.loop, whole.counts.sum())
     # Scale what the whole problem scales, and share its unit, so that λ means the same in both.
     chosen: Literal["relative"] | None = "relative" if whole.scaling.scales_columns else None
     how = chosen if scale == "auto" else scale
@@ -46,8 +48,8 @@ def pose_with_hold_out(whole: Problem, rows: Rows, center: Center, scale: Scale)
     if not moments.counts.any():
         return whole
     scaling = scaling._replace(unit=whole.scaling.unit)
-    data = Observed(rows, hold_out, scaling)
-    return whole._replace(data=data, scaling=scaling, counts=moments.counts)
+    data, shards = Observed(rows, hold_out, scaling), Shards(rows, moments.counts)
+    return Problem(whole.loop, data, shards, scaling, moments.counts)
 
 
 def within_range(alpha: float) -> float:
@@ -69,7 +71,7 @@ def solve(
 
     def thresholded() -> Outcome[LowRank]:
         # A warm start has no row factors: one factored pass supplies them.
-        first = None if start is None else problem.loop.once("rows", lambda: factored(1).state)
+        first = problem.loop.once("rows", lambda: factored(1).state) if start else problem.zero()
         return solve_by_thresholding(problem, alpha, widened(problem, first, cap), tol, max_iter)
 
     compute = thresholded if solver == "svd" else lambda: factored(max_iter)

@@ -3,6 +3,8 @@
 Factors come through `in_lanes`, which pads their rows to whole vectors; so do the results.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from sparsedist.arrays import Array, Csr, read_only
@@ -19,6 +21,7 @@ from sparsedist.kernels.simd import (
 )
 
 _LANES = lane_count(np.float32)
+_VALUES_AT_ONCE = 32_768
 
 
 def in_lanes(factor: Array, spare_rows: int = 0) -> Array:
@@ -33,11 +36,26 @@ def zero_factor(n_rows: int, rank: int) -> Array:
 
 
 def turned(left: Array | None, turn: Array, n_rows: int) -> Array:
-    """`in_lanes(left @ turn)`, for a `left` that is padded already, or None for zero."""
+    """`in_lanes(left @ turn)`, for a `left` that may be padded, or None for zero."""
     out = zero_factor(n_rows, turn.shape[1])
     if left is not None:
         np.matmul(left[:, : len(turn)], in_lanes(turn), out=out)
     return out
+
+
+def row_slices(factor: Array) -> Iterator[slice]:
+    """A few rows at a time, so that temporaries stay in the cache."""
+    step = max(_VALUES_AT_ONCE // max(factor.shape[1], 1), 256)
+    return (slice(start, start + step) for start in range(0, len(factor), step))
+
+
+def weighted_gram(factor: Array, weights: Array) -> Array:
+    """factor.T @ diag(weights) @ factor."""
+    result, roots = np.zeros((factor.shape[1],) * 2), np.sqrt(weights, dtype=np.float32)[:, None]
+    for rows in row_slices(factor):
+        weighted = factor[rows] * roots[rows]
+        result += weighted.T @ weighted
+    return result
 
 
 def residuals(X: Csr, left: Array, right: Array) -> Csr:

@@ -9,20 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsedist.arrays import Array, read_only
-from sparsedist.completion.low_rank import (
-    LowRank,
-    Problem,
-    column_noise,
-    gram,
-    has_stalled,
-    principal_axes,
-    thin_svd,
-)
+from sparsedist.arrays import Array, Csr, read_only
+from sparsedist.completion.bases import gram, principal_axes
+from sparsedist.completion.low_rank import LowRank, Problem, has_stalled
 from sparsedist.completion.observed import Entries
+from sparsedist.completion.rounds import Report
+from sparsedist.completion.shards import Factor, Piece
 from sparsedist.completion.sparse_products import (
     add_product,
-    in_lanes,
     inner,
     residuals,
     transposed_product,
@@ -32,6 +26,12 @@ from sparsedist.engine import Outcome, Step
 
 # Longer than the factored solver's, as each step gains less.
 STALL_WINDOW = 10
+
+
+class _Sums(NamedTuple):
+    loss: float  # ½‖P(X − Z)‖²
+    products: Array  # YᵀY
+    terms: tuple[Array, ...]  # leftᵀY, for each low-rank term `left @ right.T` of W
 
 
 class _Momentum(NamedTuple):
@@ -49,15 +49,19 @@ def threshold_step(
 
     With `alpha` zero it is Hard-Impute's step, at the rank of `Z.right`.
     """
-    earlier = previous if push and Z.left else None
-    model = Z.turn, Z.right, earlier and (earlier.turn, earlier.right, push)
-    sums, left = problem.data.update(_pass, model, Z.left, earlier.left if earlier else None)
-    loss, products, back = sums
-    lengths, axes = principal_axes(products)
+    work = problem.round()
+    rights, args = [work.turned(Z.right)], [Z.left, work.value(Z.turn)]
+    if previous is not None and push and Z.left:
+        rights.append(work.turned(previous.right))
+        args += [previous.left, work.value(previous.turn), work.total(_overlap, *rights), push]
+    sums, pieces, left = work.exchange(_pushed_pass if rights[1:] else _pass, rights, *args)
+    back = work.each_shard(_back, pieces, sums, rights)
+    sums, left, back, back_products = work.run(sums, left, back, work.total(gram, back))
+    lengths, axes = principal_axes(sums.products)
     whiten = axes / lengths  # Y @ whiten is orthonormal
-    right, values, turn = thin_svd(back @ whiten.astype(np.float32))
-    values = np.maximum(values - alpha, 0)
-    return LowRank(left, whiten @ turn * values, values, right), loss
+    values, turn = principal_axes(whiten.T @ back_products @ whiten)
+    turn, shrunk = whiten @ turn, np.maximum(values - alpha, 0)
+    return LowRank(left, turn * shrunk, shrunk, Factor(back, turn / values)), sums.loss
 
 
 def solve_by_thresholding(
@@ -78,49 +82,49 @@ def solve_by_thresholding(
     return Outcome(outcome.state.current, outcome.history, outcome.converged)
 
 
-def widened(problem: Problem, Z: LowRank | None, rank: int) -> LowRank:
-    """Z, or zero, with random directions added to `right` so that its rank can grow to `rank`."""
-    Z = LowRank.zero(np.zeros((len(problem.counts), 0), np.float32)) if Z is None else Z.trimmed()
-    if Z.rank >= rank:
-        return Z
-    extra = new_directions(column_noise(problem, rank - Z.rank), Z.right)
-    spare = (0, extra.shape[1])
-    right = np.hstack([Z.right, extra])
-    return LowRank(Z.left, np.pad(Z.turn, ((0, 0), spare)), np.pad(Z.values, spare), right)
-
-
-def new_directions(vectors: Array, basis: Array) -> Array:
-    """An orthonormal basis for what `vectors` add to the orthonormal `basis`."""
-    floor = 1e-4 * np.sqrt(np.vdot(vectors, vectors) / max(vectors.shape[1], 1))
-    # Twice, because rounding leaves a trace of the basis after one projection.
-    for _ in range(2):
-        vectors, lengths, _ = thin_svd(vectors - basis @ (basis.T @ vectors))
-        vectors, floor = vectors[:, lengths > floor], 0.5
-    return vectors
-
-
-def _pass(
-    entries: Entries,
-    model: tuple[Array, Array, tuple[Array, Array, float] | None],
-    left: Array | None = None,
-    earlier_left: Array | None = None,
-) -> tuple[tuple[float, Array, Array], Array]:
-    """½‖P(X − Z)‖², YᵀY and WᵀY; and Y to keep."""
-    turn, right, earlier = model
-    X, rank, V = entries.learnt, right.shape[1], in_lanes(right)
+def _pass(entries: Entries, V: Array, left: Array | None, turn: Array) -> Report:
+    X = entries.learnt
     L = turned(left, turn, X.shape[0])
     R = residuals(X, L, V)
+    return _report(R, R, V, L.copy(), [L], turn.shape[1])
+
+
+def _pushed_pass(
+    entries: Entries,
+    V: Array,
+    earlier_V: Array,
+    left: Array,
+    turn: Array,
+    earlier_left: Array | None,
+    earlier_turn: Array,
+    overlap: Array,
+    push: float,
+) -> Report:
+    X, n_rows = entries.learnt, len(left)
+    L, behind = turned(left, turn, n_rows), turned(earlier_left, earlier_turn, n_rows)
+    R = residuals(X, L, V)
+    pushed = R._replace(data=R.data + push * (R.data - residuals(X, behind, earlier_V).data))
+    terms = [(1 + push) * L, -push * behind]
+    Y = terms[0] + turned(terms[1], overlap, n_rows)
+    return _report(R, pushed, V, Y, terms, turn.shape[1])
+
+
+def _report(R: Csr, sparse: Csr, V: Array, Y: Array, terms: list[Array], rank: int) -> Report:
+    """Finish Y = W V, which so far lacks the `sparse` part of W, and begin WᵀY."""
+    add_product(Y, sparse, V)
     loss = inner(*read_only((R.data, R.data))) / 2
-    terms, Y = [(L, right)], L.copy()  # W = R + Σ left @ right.T over the terms
-    if earlier is not None:
-        turn, earlier_right, push = earlier
-        behind = turned(earlier_left, turn, X.shape[0])
-        lagging = residuals(X, behind, in_lanes(earlier_right)).data
-        R = R._replace(data=R.data + push * (R.data - lagging))
-        terms = [((1 + push) * L, right), (-push * behind, earlier_right)]
-        Y = terms[0][0] + turned(terms[1][0], earlier_right.T @ right, X.shape[0])
-    add_product(Y, R, V)
-    back = transposed_product(R, Y)[:, :rank]
-    for factor, columns in terms:
-        back += columns @ (factor.T @ Y)[: columns.shape[1], :rank]
-    return (loss, gram(Y[:, :rank]), back), Y
+    sums = _Sums(loss, gram(Y[:, :rank]), tuple(left.T @ Y[:, :rank] for left in terms))
+    return Report(sums, (transposed_product(sparse, Y),), Y)
+
+
+def _overlap(V: Array, earlier_V: Array) -> Array:
+    overlap: Array = earlier_V.T @ V
+    return overlap
+
+
+def _back(piece: Piece, sums: _Sums, rights: list[Array]) -> Array:
+    """One shard of WᵀY."""
+    back: Array = piece.arrays[0][:, : len(sums.products)]
+    for right, term in zip(rights, sums.terms, strict=True):
+        back = back + right @ term
+    return back

@@ -32,20 +32,22 @@ def useful_rank(problem: Problem, Z: LowRank, n_held: int) -> int:
 
 
 def _products(problem: Problem, Z: LowRank, *, held: bool) -> Array:
-    Z = Z.trimmed()
-    return problem.data.sum(_pass, (Z.turn, Z.right, held), Z.left)
+    Z, work = Z.trimmed(), problem.round()
+    products: Array = work.run(work.sum(_pass, work.turned(Z.right), Z.left, (Z.turn, held)))[0]
+    return products
 
 
-def _pass(entries: Entries, model: tuple[Array, Array, bool], left: Array | None = None) -> Array:
+def _pass(entries: Entries, right: Array, left: Array | None, model: tuple[Array, bool]) -> Array:
     """The Gram matrix, over the entries, of the components followed by x."""
-    turn, right, held = model
-    X, rank = entries.held if held else entries.learnt, right.shape[1]
+    turn, held = model
+    X, rank = entries.held if held else entries.learnt, turn.shape[1]
     assert X is not None
     L, rows = turned(left, turn, X.shape[0])[:, :rank], rows_of_entries(X)
     products = np.zeros((rank + 1, rank + 1))
     for start in range(0, len(rows), _ENTRIES_AT_ONCE):
         part = slice(start, start + _ENTRIES_AT_ONCE)
         terms = np.empty((len(rows[part]), rank + 1))
-        terms[:, :rank], terms[:, rank] = L[rows[part]] * right[X.indices[part]], X.data[part]
+        terms[:, :rank] = L[rows[part]] * right[X.indices[part], :rank]
+        terms[:, rank] = X.data[part]
         products += terms.T @ terms
     return products

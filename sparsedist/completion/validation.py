@@ -8,7 +8,7 @@ from sparsedist.arrays import Array, read_only
 from sparsedist.completion.entries import rows_of_entries
 from sparsedist.completion.low_rank import LowRank, Problem
 from sparsedist.completion.observed import Entries, HoldOut
-from sparsedist.completion.sparse_products import in_lanes, inner, residuals, turned
+from sparsedist.completion.sparse_products import inner, residuals, turned
 from sparsedist.engine import FitLoop
 
 _SHARE = 0.1
@@ -29,22 +29,22 @@ def choose_hold_out(loop: FitLoop, n_entries: float) -> HoldOut:
 
 def measure_errors(problem: Problem, Z: LowRank, weights: Array | float = 1.0) -> Errors:
     """`rmse` takes each column's errors times `weights`. With nothing held out, it is NaN."""
-    Z = Z.trimmed()
-    model = Z.turn, Z.right, problem.scaling.column_scale * weights
-    loss, n_held, scaled, raw = problem.data.sum(_pass, model, Z.left)
+    Z, work = Z.trimmed(), problem.round()
+    model = Z.turn, problem.scaling.column_scale * weights
+    [(loss, n_held, scaled, raw)] = work.run(work.sum(_pass, work.turned(Z.right), Z.left, model))
     count = n_held or np.nan
     return Errors(loss, n_held, scaled / count, float(np.sqrt(raw / count)) * problem.scaling.unit)
 
 
 def _pass(
-    entries: Entries, model: tuple[Array, Array, Array], left: Array | None = None
+    entries: Entries, right: Array, left: Array | None, model: tuple[Array, Array]
 ) -> tuple[float, int, float, float]:
-    (X, held, effects), (turn, right, column_scale) = entries, model
-    factors = turned(left, turn, X.shape[0]), in_lanes(right)
+    (X, columns, held, effects), (turn, column_scale) = entries, model
+    factors = turned(left, turn, X.shape[0]), right
     errors = read_only(residuals(X, *factors).data)
     loss = inner(errors, errors) / 2
     if held is None or effects is None:
         return loss, 0, 0.0, 0.0
     scaled = residuals(held, *factors).data * effects.scale[rows_of_entries(held)]
-    raw = scaled * column_scale[held.indices]
+    raw = scaled * column_scale[columns[held.indices]]
     return loss, len(raw), float(scaled @ scaled), float(raw @ raw)

@@ -92,10 +92,21 @@ def test_a_modest_difference_in_spread_is_scaled_only_if_that_helps(noise_follow
     assert np.any(fit(table, "auto").column_scale_ != 1) == noise_follows_spread
 
 
-def test_a_constant_column_of_a_table_is_filled_with_its_constant():
-    table = X * np.geomspace(1e-3, 1e3, 40)
+@pytest.mark.parametrize("units", [1, np.geomspace(1e-3, 1e3, 40)])
+@pytest.mark.parametrize(
+    "model", [SoftImpute(3.0, random_state=0), HardImpute(3, tol=1e-2, random_state=0)]
+)
+def test_a_constant_column_of_a_table_is_filled_with_its_constant(model, units):
+    table = X * units
     table[:, 0] = np.where(np.isnan(X[:, 0]), np.nan, 0.1)
-    np.testing.assert_allclose(fit(table).transform(table)[:, 0], 0.1)
+    np.testing.assert_allclose(model.fit_transform(table)[:, 0], 0.1)
+    np.testing.assert_allclose(predict_all(model)[:, 0], 0.1)
+
+
+def test_a_few_raters_who_agree_do_not_make_a_constant():
+    ratings = X.copy()
+    ratings[:, 0], ratings[:6, 0] = np.nan, 4.0
+    assert predict_all(fit(ratings))[6:, 0].mean() < 3
 
 
 def test_biases_are_recovered_and_shrunk_where_entries_are_few():
@@ -226,6 +237,7 @@ def test_degenerate_matrices_are_filled_with_their_one_value(estimator, data):
         (lambda: fit(X, 0), "alpha"),
         (lambda: fit(X, []), "alpha"),
         (lambda: fit(X, max_rank=10**6), "max_rank"),
+        (lambda: fit(scipy.sparse.eye_array(10**6), max_rank=4096), "GB while fitting"),
         (lambda: fit(X, center="median"), "center"),
         (lambda: HardImpute(0).fit(X), "rank"),
         (lambda: sd.soft_impute_path(X, [1, -1]), "alpha"),

@@ -115,7 +115,7 @@ def test_predict_scores_pairs_in_file_order(trained):
     ("action", "source", "output", "message"),
     [
         ("predict", "ratings", "x.parquet", "file of users and items"),
-        ("recommend", "day1.csv", "x.parquet", "options.users"),
+        ("recommend", "day1.csv", "x.parquet", "with an ingest section"),
         ("recommend", "ratings", "x.zarr", ".parquet name"),
     ],
 )

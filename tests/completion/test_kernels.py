@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparsedist.arrays import Csr
+from sparsedist.completion import lbfgs
 from sparsedist.completion.entries import is_held_out, observed_entries
 from sparsedist.completion.moments import column_moments, merge_moments
 from sparsedist.completion.ridge_rows import improve_rows
@@ -45,7 +46,7 @@ def test_products_match_dense_algebra(problem):
 def test_many_steps_solve_each_rows_ridge_regression(problem):
     X, entries, left, B = problem
     A, rank = in_lanes(left), B.shape[1]
-    improve_rows(entries, A, B, np.ones(rank), 2.0, 100)
+    improve_rows(entries, A, in_lanes(B, 1), np.ones(rank), 2.0, 100)
     for a, x in zip(A[:, :rank], X, strict=True):
         basis = B[~np.isnan(x)].astype(float)
         exact = np.linalg.solve(basis.T @ basis + 2 * np.eye(rank), basis.T @ x[~np.isnan(x)])
@@ -56,11 +57,11 @@ def test_many_steps_solve_each_rows_ridge_regression(problem):
 def test_the_sums_describe_the_rows_after_the_last_step(problem, steps):
     X, entries, _, B = problem
     A = zero_factor(len(X), B.shape[1])
-    sums = improve_rows(entries, A, B, np.ones(B.shape[1]), 2.0, steps)
+    sums = improve_rows(entries, A, in_lanes(B, 1), np.ones(B.shape[1]), 2.0, steps)
     A = A[:, : B.shape[1]]
     R = np.nan_to_num(X - A @ B.T)
     np.testing.assert_allclose(sums.loss, (R**2).sum() / 2 + (A**2).sum(), rtol=1e-4, atol=1e-6)
-    np.testing.assert_allclose(sums.pull, R.T @ A, atol=1e-3)
+    np.testing.assert_allclose(sums.pull[:, : B.shape[1]], R.T @ A, atol=1e-3)
     np.testing.assert_allclose(sums.weight, ~np.isnan(X).T @ (A**2).sum(axis=1), rtol=1e-4)
     assert sums.loss <= np.nansum(X**2) / 2 * (1 + 1e-6)
 
@@ -80,7 +81,8 @@ def test_top_items_match_a_stable_sort(problem, n):
 
 def test_moments_of_parts_merge_without_cancelling():
     X = 1e9 + np.random.default_rng(0).normal(size=(50, 3))
-    parts = [column_moments(observed_entries(Block(part))) for part in (X[:20], X[:0], X[20:])]
+    blocks = (observed_entries(Block(part)) for part in (X[:20], X[:0], X[20:]))
+    parts = [column_moments(block, np.arange(3), 3) for block in blocks]
     moments = merge_moments(parts)
     np.testing.assert_allclose(moments.squares / 50, X.var(axis=0), rtol=1e-6)
     np.testing.assert_array_equal([moments.lowest, moments.highest], [X.min(0), X.max(0)])
@@ -99,3 +101,24 @@ def test_the_hold_out_is_spread_evenly_and_never_changes():
         assert abs(counts.mean() - 30) < 1
         assert abs(counts.std() - np.sqrt(27)) < 1
     assert np.flatnonzero(held[7])[:4].tolist() == [14, 17, 26, 34]
+
+
+@given(st.integers(0, 5), st.integers(0, 99))
+def test_the_compact_move_is_the_dense_bfgs_step(n_moves, seed):
+    rng = np.random.default_rng(seed)
+    positions = rng.standard_normal((n_moves + 1, 6, 2), np.float32)
+    weight = rng.random((6, 1), np.float32)
+    slopes = [lbfgs.Slope(B * (1 + weight) + np.sin(B) / 2, weight) for B in positions]
+    shape = np.array([[0.7, 0.2], [0.2, 0.3]])
+    curvature = lbfgs.Curvature.of(shape, 0.5)
+    inverse = np.linalg.inv(np.kron(np.diag(weight[:, 0]), shape) + 0.5 * np.eye(12))
+    gradients = np.array([slope.gradient for slope in slopes])
+    moves, changes = (np.diff(each, axis=0).reshape(-1, 12) for each in (positions, gradients))
+    if n_moves:
+        inverse *= moves[-1] @ changes[-1] / (changes[-1] @ inverse @ changes[-1])
+    for s, y in zip(moves, changes, strict=True):
+        across = np.eye(12) - np.outer(s, y) / (s @ y)
+        inverse = across @ inverse @ across.T + np.outer(s, s) / (s @ y)
+    move = lbfgs.next_move(lbfgs.products(positions, slopes, curvature), 0.3)
+    step = lbfgs.moved(positions, slopes, curvature, move) - positions[-1]
+    np.testing.assert_allclose(step.ravel(), -0.3 * inverse @ gradients[-1].ravel(), atol=1e-4)

@@ -37,12 +37,14 @@ _Lists = tuple[Array, Array, Array]
 class _ReadsIds(Action, PairOptions):
     """Takes the options for reading a file of ids. Its columns are named as the ratings' were."""
 
-    def _checked(self, trained: Trained | None, url: str) -> tuple[Trained, PairOptions]:
+    def check_output(self, url: str) -> None:
+        if not url.lower().endswith(".parquet"):
+            raise InputError("this action writes a table: give apply.output a .parquet name")
+
+    def _checked(self, trained: Trained | None) -> tuple[Trained, PairOptions]:
         assert trained is not None
         if len(trained.models) > 1:
             raise InputError("after a chain of models, a completion model can only transform")
-        if not url.lower().endswith(".parquet"):
-            raise InputError("this action writes a table: give apply.output a .parquet name")
         if "columns" in self.model_fields_set or "columns" not in trained.extras:
             return trained, self
         columns = RatingColumns.model_validate(trained.extras["columns"])
@@ -52,6 +54,7 @@ class _ReadsIds(Action, PairOptions):
 class Recommend(_ReadsIds):
     """Each user's n best items among those that they have not rated in `apply.input`."""
 
+    feeds_model = True
     n: ListLength = 10
     users: str | None = None  # a file of user ids; by default, every user
 
@@ -59,12 +62,7 @@ class Recommend(_ReadsIds):
         return [self.users] if self.users else []
 
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
-        trained, options = self._checked(trained, url)
-        if not source.is_zarr:
-            raise InputError(
-                "recommend needs the ingested ratings as apply.input; "
-                "a file of users goes in apply.options.users"
-            )
+        trained, options = self._checked(trained)
         data, items = source.dataset, model_ids(trained, 1)
         users, strangers = data_ids(data, 0), pa.array([], pa.string())
         rows = np.arange(len(users))
@@ -92,7 +90,7 @@ class PredictPairs(_ReadsIds):
     """A prediction for each (user, item) line of the files at `apply.input`."""
 
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
-        trained, options = self._checked(trained, url)
+        trained, options = self._checked(trained)
         if source.is_zarr:
             raise InputError("predict scores pairs: set apply.input to a file of users and items")
         users, items = (Positions(model_ids(trained, axis)) for axis in (0, 1))
