@@ -1,19 +1,24 @@
 """From files to finished Zarr arrays, beside a library that only parses the files into memory."""
 
+import cProfile
 import multiprocessing
+import pstats
 import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
+from unittest import mock
 
 from benchmarks.harness import Timing, best_of, show
 from benchmarks.ingest import files, libraries
+from sparsedist import read_zarr
 from sparsedist.ingest import READERS
+from sparsedist.storage.writing import write_array
 
 
 class Input(NamedTuple):
@@ -39,19 +44,49 @@ def ingest(job: dict, folder: Path) -> int:
     return count + summary.get("repeated_pairs", 0)
 
 
-def compare(title: str, folder: Path | None = None) -> None:
+def compare(title: str) -> None:
     each = INPUTS[title]
     with tempfile.TemporaryDirectory() as scratch:
-        if folder is None:
-            each.write(folder := Path(scratch, "input"))
-        paths, ours = list(folder.iterdir()), []
-        for _ in range(3):
-            ours.append(best_of(1, partial(ingest, each.job, folder)))
-            shutil.rmtree(folder.with_name("output"))
-        theirs = best_of(3, partial(libraries.on_every_core, each.library, paths))
-        results = {"sparsedist": min(ours), "the library, parsing only": theirs}
-        timings = [Timing(name, time, f"{count:,} read") for name, (time, count) in results.items()]
+        each.write(folder := Path(scratch, "input"))
+        paths, output = list(folder.iterdir()), Path(scratch, "output")
+
+        def best(write: Callable, repeats: int) -> tuple:
+            runs = []
+            for _ in range(repeats):
+                shutil.rmtree(output, ignore_errors=True)
+                runs.append(best_of(1, write))
+            return min(runs)
+
+        ours, count = best(partial(ingest, each.job, folder), 3)
+        X = read_zarr(output / "X").compute()
+        storing, _ = best(lambda: write_array(X, output) or 0, 2)
+        theirs, found = best_of(3, partial(libraries.on_every_core, each.library, paths))
+        timings = [
+            Timing("sparsedist", ours, f"{count:,} read"),
+            Timing("the library, parsing only", theirs, f"{found:,} read"),
+            Timing("storing only, X from memory", storing, f"shape {X.shape}"),
+        ]
         show(f"{title}: {sum(path.stat().st_size for path in paths) / 1e6:.0f} MB", timings)
+
+
+def profile() -> None:
+    """Where the time goes, with all but the storing of chunks on one thread."""
+
+    def at_once(function, *arguments):
+        (done := Future()).set_result(function(*arguments))
+        return done
+
+    with mock.patch("sparsedist.parallel.ThreadPoolExecutor") as pool:
+        pool.return_value.__enter__.return_value.submit = at_once
+        for title in ("clicks", "ratings", "words"):
+            with tempfile.TemporaryDirectory() as scratch:
+                INPUTS[title].write(folder := Path(scratch, "input"))
+                for _ in range(2):
+                    with cProfile.Profile() as profiler:
+                        ingest(INPUTS[title].job, folder)
+                    shutil.rmtree(folder.with_name("output"))
+            print(f"\n{title}")
+            pstats.Stats(profiler).strip_dirs().sort_stats("tottime").print_stats(10)
 
 
 def tenfold() -> None:
@@ -124,4 +159,7 @@ INPUTS = {
     "wav": Input("sound.wav", _sound, _SIGNAL, libraries.libsndfile, 10),
     "flac": Input("sound.flac", _sound, _SIGNAL, libraries.libsndfile, 10),
 }
-CASES = {title: partial(compare, title) for title in INPUTS} | {"tenfold": tenfold}
+CASES = {title: partial(compare, title) for title in INPUTS} | {
+    "tenfold": tenfold,
+    "profile": profile,
+}

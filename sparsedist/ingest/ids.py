@@ -48,7 +48,7 @@ class IdMap:
     def __init__(self) -> None:
         self._slots = np.zeros((1, 2), _u64)  # key (0 if free), number
         self._offsets, self._data = np.zeros(1, np.int64), np.zeros(0, np.uint8)
-        self._by_value = np.zeros(_PLAIN_LIMIT, np.int32)  # number + 1; only pages in use take room
+        self._by_value = np.zeros(0, np.int32)  # number + 1, or 0 if not yet met as a plain number
         self._count = 0
 
     def __len__(self) -> int:
@@ -58,6 +58,10 @@ class IdMap:
         """The int32 number of each id. New ids get the next numbers."""
         if keys.dtype == _u64:
             return self._number_text(ids.cast(pa.string()), keys)
+        if (largest := int(keys.max(initial=-1))) >= len(self._by_value):
+            self._by_value = np.pad(
+                self._by_value, (0, 2 ** largest.bit_length() - len(self._by_value))
+            )
         numbers = _look_up(self._by_value, keys)
         if len(new := np.flatnonzero(numbers < 0)):
             text = ids.take(new).cast(pa.string())

@@ -98,7 +98,6 @@ class TableReader(Reader, TableOptions):
                 continue
             header.locate(named)
             numeric = columns.numeric if columns.features else self._the_rest(header, file, before)
-            _check_width(len(numeric))
             wanted = Wanted([*columns.hashed, *columns.others], numeric)
             if page := peek(file, self, wanted):
                 features = self._features(page, numeric, header, before)
@@ -137,7 +136,8 @@ class TableReader(Reader, TableOptions):
         self, page: Page, numeric: list[Column], header: Header, before: dict[str, Any]
     ) -> TableFeatures:
         columns, widths = self.columns, page.widths(numeric)
-        _check_width(sum(widths))
+        if sum(widths) > MAX_NUMBERS:
+            raise InputError(f"rows have {sum(widths):,} numbers, and the limit is {MAX_NUMBERS:,}")
         bits = self.hash_bits if columns.hashed else None
         label_type = before.get("label_type") if before.get("label") == columns.label else None
         return TableFeatures(
@@ -152,11 +152,6 @@ class TableReader(Reader, TableOptions):
             n_fields=None if header.is_named else len(header.names),
             reading=TableOptions(**self.model_dump(include=set(TableOptions.model_fields))),
         )
-
-
-def _check_width(n_numbers: int) -> None:
-    if n_numbers > MAX_NUMBERS:
-        raise InputError(f"rows have {n_numbers:,} numbers, and the limit is {MAX_NUMBERS:,}")
 
 
 def _label_type(page: Page, label: Column | None) -> Literal["number", "text"]:

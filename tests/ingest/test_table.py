@@ -275,8 +275,12 @@ def test_a_usual_row_that_equals_a_header_of_numbers_is_a_row(ingest, save):
     assert data.X.tolist() == [[0, 0], [0, 1], [1, 1]]
 
 
-def test_too_wide_a_table_is_refused(ingest, save, monkeypatch):
-    monkeypatch.setattr("sparsedist.ingest.table.MAX_NUMBERS", 2)
-    for content in ("1,2,3\n", npy(np.ones((1, 3)))):
-        with pytest.raises(InputError, match="3 numbers, and the limit is 2"):
+def test_too_wide_a_table_is_refused(ingest, save):
+    for content in ("1," * 2**20 + "1\n", npy(np.ones((1, 2**20 + 1), np.uint8))):
+        with pytest.raises(InputError, match=r"1,048,577 \w+, and the limit is 1,048,576"):
             ingest("table", save(content))
+
+
+def test_a_single_column_of_text_may_hold_commas(ingest, save):
+    data = ingest("table", save("note\nwell, well\nyes, no\n"), columns={"text": "note"})
+    assert sorted(data.feature_names) == ["note:no", "note:well", "note:yes"]

@@ -30,3 +30,6 @@ class Columns(Mapping[Column, Any]):
     def select(self, names: Sequence[Column]) -> Any:
         """A record batch of some columns, in which dictionaries stay encoded."""
         return self._batch.select([self._positions[name] for name in names])
+
+    def from_row(self, start: int) -> "Columns":
+        return Columns(self._batch.slice(start), self._positions)

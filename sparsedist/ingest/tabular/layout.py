@@ -19,6 +19,7 @@ from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.tabular.cells import GAPS, is_number
 from sparsedist.ingest.tabular.header import Header, Wanted, plain
 
+MAX_COLUMNS = 2**20
 # Commas come late, since they also stand inside numbers and sentences.
 _SEPARATORS = ("\t", ";", "|", "::", ",", " ")
 _SAMPLE_ROWS = 100
@@ -44,18 +45,18 @@ def find_layout(top: bytes, options: TableOptions, wanted: Wanted, place: str) -
     """The layout of a file that begins with `top`, or None if that is blank."""
     sample = top[: top.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="replace")
     lines = sample.split("\n", 10 * _SAMPLE_ROWS)[:-1]
-    separators = (
-        [options.separator]
-        if options.separator
-        else [each for each in _SEPARATORS if each[0] in sample or each == "\t"]
-    )
-    if lines and (hint := re.fullmatch(r'"?sep=(.)"?\r?', lines[0])):
-        separators, lines[0] = [options.separator or hint[1]], ""
     may_be_named = options.header is None or options.header is True
     names = {plain(name) for name in wanted.required_names if may_be_named}
-    separator, records, at = _split(lines, separators, names)
+    # A file of one column has no separator, and is read as if it had tabs.
+    present = [each for each in _SEPARATORS if each[0] in sample or (each, len(names)) == ("\t", 1)]
+    separators = [options.separator] if options.separator else present
+    if lines and (hint := re.fullmatch(r'"?sep=(.)"?\r?', lines[0])):
+        separators, lines[0] = [options.separator or hint[1]], ""
+    separator, records, at = _split(lines, separators, names, options.separator or "\t")
     if not records:
         return None
+    if (width := _usual_width(records)) > MAX_COLUMNS:
+        raise InputError(f"{place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
     if at is None:
         at = _header_by_content(records, options, place) if may_be_named else None
     rows = records[at + 1 :] if at is not None else _without_comments(records)
@@ -87,21 +88,22 @@ def find_layout(top: bytes, options: TableOptions, wanted: Wanted, place: str) -
 
 
 def _split(
-    lines: list[str], separators: list[str], names: set[Column]
+    lines: list[str], separators: list[str], names: set[Column], otherwise: str
 ) -> tuple[str, list[_Record], int | None]:
     """The separator, the records, and which of those holds all of `names`."""
     tried = []
     for separator in separators:
         records = _records(lines, separator)
         width = _usual_width(records)
-        for at, record in enumerate(records if names else ()):
-            fits = len(record.cells) >= len(names) and (separator != " " or width > 1)
-            if fits and names <= set(map(plain, record.cells)):
-                return separator, records, at
+        if (width > 1 or separator != " ") and (at := _header_by_names(records, names)) is not None:
+            return separator, records, at
         share = sum(len(each.cells) == width for each in records) / max(1, len(records))
         tried.append((share if width > 1 else 0, separator, records))
     # Spaces are in any title or date, so they separate only where nothing else does.
-    fitting = [each for each in tried if each[0] >= 0.5] or tried[:1]
+    fitting = [each for each in tried if each[0] >= 0.5]
+    if not fitting:  # a single column, or a separator that was given
+        records = _records(lines, otherwise)
+        return otherwise, records, _header_by_names(records, names)
     fitting = [each for each in fitting if each[1] != " "] or fitting
     best = max(share for share, _, _ in fitting)
     _, separator, records = next(each for each in fitting if each[0] >= 0.8 * best)
@@ -120,6 +122,11 @@ def _records(lines: list[str], separator: str) -> list[_Record]:
             if (n_cells := n_cells + len(cells)) > _SAMPLE_CELLS and len(records) > 10:
                 break
     return records
+
+
+def _header_by_names(records: list[_Record], names: set[Column]) -> int | None:
+    wide = ((at, each.cells) for at, each in enumerate(records) if len(each.cells) >= len(names))
+    return next((at for at, cells in wide if names and names <= set(map(plain, cells))), None)
 
 
 def _header_by_content(records: list[_Record], options: TableOptions, place: str) -> int | None:
@@ -197,7 +204,7 @@ def _names(cells: list[str]) -> list[Column]:
 
 def _length(cells: list[str]) -> int:
     """Without the empty cells at the end."""
-    return next(count for count in range(len(cells), 0, -1) if cells[count - 1])
+    return len(cells) if cells[-1] else max(at for at, cell in enumerate(cells, 1) if cell)
 
 
 def _refuse_grouping_points(rows: list[_Record], place: str) -> None:

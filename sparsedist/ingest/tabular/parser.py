@@ -161,7 +161,7 @@ def _all_blank(table: Any) -> Array:
         if column.type == pa.string():
             blank &= is_empty(cells.to_text(column))
         else:
-            blank &= column.is_null().to_numpy(zero_copy_only=False)
+            blank &= bool(column.null_count) and column.is_null().to_numpy(zero_copy_only=False)
         if not blank.any():
             break
     return np.asarray(blank)

@@ -20,6 +20,7 @@ _TITLE = re.compile(r"(?i)\W*(grand )?(totals?|sum)\b")
 _TOLERANCE = 1e-3
 # 1, 2, 3 is a sum by chance. A row without a title needs this much `_evidence`.
 _ENOUGH = 4
+_TAIL_ROWS = 1000
 
 
 def refusing_totals(
@@ -47,11 +48,13 @@ def _checked(
     if not (names and page.n_rows and page.options.check_totals):
         return page
     with suppress(InputError):  # whoever asks for such a column reports it
+        is_titled = any(map(_TITLE.match, page.last_cells()))
+        if n_before and not is_titled:
+            tail = np.abs(_values(page, names, max(0, page.n_rows - _TAIL_ROWS)))
+            if not _mostly(tail[-1] > 1.5 * tail[:-1].max(axis=0, initial=0), tail[-1]):
+                return page
         values = _values(page, names)
-        above, last, is_titled = values[:-1], values[-1], any(map(_TITLE.match, page.last_cells()))
-        sizes = np.abs(above).max(axis=0, initial=0)
-        if n_before and not (is_titled or _mostly(np.abs(last) > 1.5 * sizes, last)):
-            return page
+        above, last = values[:-1], values[-1]
         earlier = sum(_tally(_values(each(), names)) for each in islice(again(), n_before))
         sums, n_terms = earlier + _tally(above)
         equal = np.isclose(sums, last, rtol=_TOLERANCE, atol=0) & (last != 0) & (n_terms >= 2)
@@ -72,9 +75,10 @@ def _evidence(total: float, above: Array, n_terms: float) -> float:
     return n_digits + (n_terms - 1 if abs(total) > np.abs(above).max(initial=0) else 1)
 
 
-def _values(page: Page, names: list[Column]) -> Array:
-    """The columns with zeros for gaps, leaving no mark on the page."""
-    values = Page(page.columns, page.options, page.place).matrix(names, float, [1] * len(names))
+def _values(page: Page, names: list[Column], start: int = 0) -> Array:
+    """The columns from row `start` on, with zeros for gaps, leaving no mark on the page."""
+    columns = page.columns.from_row(start)
+    values = Page(columns, page.options, page.place).matrix(names, float, [1] * len(names))
     return np.where(np.isfinite(values), values, 0)
 
 
