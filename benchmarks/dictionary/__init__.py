@@ -2,14 +2,17 @@
 
 from functools import partial
 
-from benchmarks.dictionary import coding, learning, quality, scaling
+from benchmarks.dictionary import coding, learning, quality, scaling, shapes
 
 CASES = {
-    "coding": coding.ormp,
+    "scoring": coding.ormp,
     "coders": coding.other_coders,
     "learning-8": partial(learning.race, 8),
     "learning-16": partial(learning.race, 16),
-    "learning-scale": scaling.learning,
+    "small": shapes.small,
+    "shapes": shapes.shapes,
+    "workers": scaling.workers,
+    "beyond-memory": scaling.beyond,
     "denoising-scale": scaling.denoising,
     "quality": quality.known_results,
 }

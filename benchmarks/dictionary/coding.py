@@ -32,11 +32,8 @@ def other_coders() -> None:
     X, atoms = patches(8, 4000, 1, "float64"), _atoms(8).astype(np.float64)
     encode = partial(sparse_encode, X, atoms)
     timings = [
-        _time(coder, partial(encode, coder=coder, n_nonzero_coefs=8), X, atoms, repeats)
-        for coder, repeats in {"omp": 3, "ormp": 3, "mp": 3, "partial_search": 3}.items()
-    ] + [
-        _time(coder, partial(encode, coder=coder, n_nonzero_coefs=8), X, atoms, 1)
-        for coder in ("basis_pursuit", "focuss")
+        _time(coder, partial(encode, coder=coder, n_nonzero_coefs=8), X, atoms)
+        for coder in ("omp", "ormp", "mp", "partial_search", "basis_pursuit", "focuss")
     ]
     timings.append(_time("scikit-learn OMP", partial(sklearn_peer.omp, X, atoms, 8), X, atoms, 1))
     show(f"Eight atoms for each of {len(X):,} 8×8 patches", timings)

@@ -1,5 +1,7 @@
 """The inputs of the dictionary benchmarks."""
 
+from functools import cache
+
 import numpy as np
 import scipy.io
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +14,7 @@ from sparsedist.arrays import Array
 SIZES = {8: (256, 8), 16: (1024, 16)}
 
 
+@cache
 def image(name: str) -> Array:
     return np.asarray(Image.open(SHARED_DATA / "images" / f"{name}.png"))
 

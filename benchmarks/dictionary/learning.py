@@ -1,12 +1,11 @@
 """Default learning against tuned `spams.trainDL`, judged by ORMP on patches that neither saw."""
 
-import tempfile
 from functools import partial
 
 import sparsedist as sd
 from benchmarks.dictionary import spams_peer
 from benchmarks.dictionary.data import SIZES, patches, snr
-from benchmarks.harness import Timing, best_of, every_worker_busy, show, workers
+from benchmarks.harness import Timing, best_of, show
 from sparsedist.arrays import Array, Matrix
 
 # The best of the penalties and batch sizes tried, with as many batches as come near our SNR.
@@ -19,14 +18,7 @@ _TUNED = {
 def race(side: int) -> None:
     X, repeats = patches(side, 200_000, 0), 3 if side == 8 else 1
     _learn(X[::100], side, tol=0.5)  # loads the kernels
-    timings = [_timing("threads", side, *best_of(repeats, partial(_learn, X, side)))]
-    with tempfile.TemporaryDirectory() as folder, workers() as client:
-        sd.write_zarr(X, f"{folder}/x.zarr")
-        stored = sd.read_zarr(f"{folder}/x.zarr")
-        _learn(stored, side, tol=0.5)  # loads the kernels on the workers
-        with every_worker_busy(client):
-            result = best_of(repeats, partial(_learn, stored, side))
-    timings.append(_timing("two workers, from Zarr", side, *result))
+    timings = [_timing("sparsedist", side, *best_of(repeats, partial(_learn, X, side)))]
     theirs = best_of(1, partial(spams_peer.learn, X, SIZES[side][0], **_TUNED[side]))
     show(
         f"Learning from {side}×{side} patches", [*timings, _timing("spams.trainDL", side, *theirs)]

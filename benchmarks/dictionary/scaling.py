@@ -1,4 +1,4 @@
-"""Time and memory at ten times the usual size, from Zarr."""
+"""More workers, less memory and larger images, all from Zarr."""
 
 import tempfile
 import tracemalloc
@@ -6,22 +6,49 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import dask
+import dask.array as da
 import numpy as np
 
 import sparsedist as sd
-from benchmarks.dictionary.data import image, patches
+from benchmarks.dictionary.data import SIZES, image, patches
 from benchmarks.harness import Timing, best_of, show
+from benchmarks.scaling import MB, Workload, beyond_memory, two_against_one
+
+_CHUNK_BYTES = 32 * 2**20
 
 
-def learning() -> None:
-    def learn(folder: str) -> None:
-        model = sd.DictionaryLearning(256, n_nonzero_coefs=8, random_state=0)
-        with dask.config.set({"sparsedist.cache-fraction": 0}):
-            model.fit(sd.read_zarr(f"{folder}/in"))
+def workers() -> None:
+    two_against_one(_workload(16), 1000 * MB)
+    two_against_one(_workload(16, batch_size=65_536, max_iter=3), 1000 * MB)
+    two_against_one(_workload(16, method="mod", max_iter=1), 1000 * MB)
 
-    timings = [_measure(patches(8, count, 0), learn) for count in (20_000, 500_000, 5_000_000)]
-    show("Learning from 8×8 patches that are not kept in memory", timings[1:])
+
+def beyond() -> None:
+    beyond_memory(_workload(8), 800 * MB)
+
+
+def _workload(side: int, **parameters: Any) -> Workload:
+    n_atoms, sparsity = SIZES[side]
+
+    def write(folder: str, n_bytes: int) -> int:
+        chunk = partial(_chunk, side, _CHUNK_BYTES // 4 // side**2)
+        shape = -(-n_bytes // _CHUNK_BYTES) * chunk.args[1], side**2
+        frame = da.zeros(shape, dtype=np.float32, chunks=(chunk.args[1], -1))
+        sd.write_zarr(frame.map_blocks(chunk, meta=frame._meta), f"{folder}/x")
+        return frame.nbytes
+
+    def fit(folder: str) -> Callable[[], str]:
+        model = sd.DictionaryLearning(n_atoms, n_nonzero_coefs=sparsity, random_state=0)
+        model.set_params(**parameters).fit(sd.read_zarr(f"{folder}/x"))
+        return lambda: f"{model.score(patches(side, 10_000, 1)):.2f} dB"
+
+    return Workload(
+        f"{n_atoms} atoms for {side}×{side} patches, {parameters or 'default'}", write, fit
+    )
+
+
+def _chunk(side: int, n_rows: int, _: np.ndarray, block_id: Any = None) -> np.ndarray:
+    return patches(side, n_rows + 16, 2 + block_id[0])[:n_rows]
 
 
 def denoising() -> None:

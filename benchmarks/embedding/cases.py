@@ -1,7 +1,5 @@
 """The graph and the whole fit against their peers, and against themselves as the rows grow."""
 
-import tempfile
-
 import numpy as np
 import scipy.linalg
 
@@ -10,8 +8,7 @@ from benchmarks.embedding import sentences
 from benchmarks.embedding.data import noise, patches
 from benchmarks.embedding.peer_sklearn import weights_seconds
 from benchmarks.embedding.quality import Judge, K
-from benchmarks.harness import Timing, best_of, every_worker_busy, show, workers
-from sparsedist.embedding import find_neighbors
+from benchmarks.harness import Timing, best_of, show
 
 _COMPONENTS = 4
 
@@ -22,13 +19,12 @@ def _ours(X: np.ndarray, judge: Judge, method: str, repeats: int) -> tuple[Timin
     return Timing(f"sparsedist, {method}", seconds, f"recall {judge.recall(lists):.4f}"), lists
 
 
-def _against_peers(title: str, X: np.ndarray, width: int = K + 1) -> int:
+def _against_peers(title: str, X: np.ndarray) -> None:
     from benchmarks.embedding import peer_faiss, peer_pynndescent
 
-    judge, repeats = Judge(X, 1500), 3 if len(X) <= 100_000 else 1
+    judge, repeats = Judge(X, 1500), 3
     ours, lists = _ours(X, judge, "approximate", repeats)
-    descent, width = peer_pynndescent.descent(X, judge, width)
-    peers = [peer_faiss.inverted(X, judge), descent]
+    peers = [peer_faiss.inverted(X, judge), peer_pynndescent.descent(X, judge)]
     show(f"Graph: {title}, {len(X):,} × {X.shape[1]}", [ours, *peers])
 
     model = sd.NPE(_COMPONENTS, n_neighbors=K, neighbors="approximate", random_state=0).fit(
@@ -42,16 +38,23 @@ def _against_peers(title: str, X: np.ndarray, width: int = K + 1) -> int:
         Timing(f"{best.contender} + scikit-learn's weights", both, best.quality),
     ]
     show(f"Whole fit: {title}, {len(X):,} × {X.shape[1]}", fits)
-    return width
 
 
 def approximate() -> None:
     _against_peers("sentence embeddings", sentences.embeddings())
     _against_peers("patches less their means", patches(100_000, 64, centred=True))
     for n_features in 8, 64:
-        # More rows never need shorter lists, so pynndescent's tuning carries over.
-        width = _against_peers("patches", patches(100_000, n_features))
-        _against_peers("patches", patches(1_000_000, n_features), width)
+        _against_peers("patches", patches(100_000, n_features))
+
+
+def million() -> None:
+    from benchmarks.embedding import peer_faiss
+
+    for n_features in 8, 64:
+        X = patches(1_000_000, n_features)
+        judge = Judge(X, 1000)
+        timings = [_ours(X, judge, "approximate", 1)[0], peer_faiss.inverted(X, judge)]
+        show(f"Graph: patches, {len(X):,} × {n_features}", timings)
 
 
 def exact() -> None:
@@ -71,21 +74,21 @@ def exact() -> None:
 def few_features() -> None:
     from benchmarks.embedding.peer_trees import trees
 
-    for n_features in 2, 3, 4, 6:
+    for n_features in 1, 2, 3, 4, 6:
         X = noise(200_000, n_features)
         judge = Judge(X, 500)
-        timings = [_ours(X, judge, "exact", 2)[0], *trees(X, judge)]
+        timings = [_ours(X, judge, "exact", 3)[0], *trees(X, judge)]
         show(f"Exact graph: isotropic noise, {len(X):,} × {n_features}", timings)
 
 
 def scaling() -> None:
-    for n_features, centred in (8, False), (64, False), (64, True):
+    for n_features in 8, 64:
         timings = []
         for n_rows, repeats in (100_000, 3), (1_000_000, 1):
-            X = patches(n_rows, n_features, centred=centred)
+            X = patches(n_rows, n_features)
             timing, _ = _ours(X, Judge(X, 1000), "approximate", repeats)
             timings.append(timing._replace(contender=f"{n_rows:,} rows"))
-        show(f"Ten times the rows: {n_features} features{', less means' * centred}", timings)
+        show(f"Ten times the rows: {n_features} features", timings)
 
 
 def shortcuts() -> None:
@@ -102,19 +105,3 @@ def shortcuts() -> None:
         excess = objective / full.eigenvalues_[:16].sum() - 1
         timings.append(Timing(f"{options or 'default'}", seconds, f"excess {excess:.3%}"))
     show(f"Shortcuts: patches, {len(X):,} × 64, 16 components", timings)
-
-
-def beyond_memory() -> None:
-    X, limit = patches(800_000, 256).astype(float), 1_500_000_000
-    with tempfile.TemporaryDirectory() as folder, workers(memory_limit=limit) as client:
-        sd.write_zarr(X, f"{folder}/x.zarr")
-        workers = set(client.nthreads())
-        with every_worker_busy(client):
-            seconds, graph = best_of(1, lambda: find_neighbors(sd.read_zarr(f"{folder}/x.zarr"), K))
-        moved = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-        if set(moved) != workers:
-            raise RuntimeError("a worker was restarted")
-        recall = Judge(X, 500).recall(graph.tables()[0].compute())
-    quality = f"recall {recall:.4f}; {sum(moved.values()) / 1e9:.2f} GB moved between workers"
-    title = f"{X.nbytes / 1e9:.2f} GB of patches on two workers of {limit / 1e9:g} GB"
-    show(title, [Timing("sparsedist", seconds, quality)])

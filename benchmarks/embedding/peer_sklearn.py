@@ -5,7 +5,7 @@ from sklearn.manifold._locally_linear import barycenter_weights
 
 from benchmarks.harness import best_of
 
-TIMED_ROWS = 20_000
+TIMED_ROWS = 10_000
 
 
 def weights_seconds(X: np.ndarray, lists: np.ndarray) -> float:

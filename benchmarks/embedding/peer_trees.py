@@ -19,6 +19,6 @@ def trees(X: np.ndarray, judge: Judge) -> list[Timing]:
     searches = {"pykdtree": lambda: KDTree(X).query(X[order], K + 1)[1], "SciPy": with_scipy}
     timings, lists = [], np.empty((len(X), K + 1), np.int64)
     for name, search in searches.items():
-        seconds, lists[order] = best_of(2, search)
+        seconds, lists[order] = best_of(3, search)
         timings.append(Timing(name, seconds, f"recall {judge.recall(lists):.4f}"))
     return timings

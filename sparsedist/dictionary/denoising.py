@@ -14,14 +14,13 @@ from sparsedist.arrays import Array, Matrix, read_only
 from sparsedist.dictionary.atoms import as_atoms, check_sizes, cosine_atoms, unit_rows
 from sparsedist.dictionary.coding import Coding
 from sparsedist.dictionary.estimator import DictionaryLearning
+from sparsedist.dictionary.gaps import corners_of, filled, find_gaps, refuse_markers
 from sparsedist.dictionary.local import compute_here
 from sparsedist.dictionary.noise import noise_level
 from sparsedist.dictionary.patches import add_patches, cut_patches
 from sparsedist.dictionary.tiles import (
     Channels,
-    corners_of,
     find_channels,
-    refuse_markers,
     sample_patches,
     tiled,
 )
@@ -54,6 +53,7 @@ class _Plan(NamedTuple):
     side: int
     coding: Coding
     sigma: float
+    no_data: float | None
     channels: Channels
     chunks: tuple[tuple[int, ...], ...]  # of the tiles, without their margins
 
@@ -63,6 +63,7 @@ def denoise(
     *,
     sigma: NonNegative | None = None,
     dictionary: Any = None,
+    no_data: float | None = None,
     random_state: Seed = None,
 ) -> Matrix:
     """The image without its white noise, in the same shape and dtype; lazy if it is Dask or Zarr.
@@ -76,12 +77,15 @@ def denoise(
     dictionary : A fitted `DictionaryLearning` or its atoms: square patches, flattened or not, grey
         or with the image's channels. Colour atoms also serve a grey image. By default the atoms
         are learnt from the noisy image.
+    no_data : The value of pixels without a measurement. They are kept as they are, as is NaN.
     """
     check_parameters(denoise, locals())
-    return remove_noise(image, sigma, dictionary, draw_seed(random_state)).image
+    return remove_noise(image, sigma, dictionary, draw_seed(random_state), no_data).image
 
 
-def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) -> Denoised:
+def remove_noise(
+    image: Any, sigma: float | None, dictionary: Any, seed: int, no_data: float | None = None
+) -> Denoised:
     """As `denoise`, with the noise level that was used."""
     image = _as_image(image)
     planes, lazy = image if image.ndim == 3 else image[:, :, None], is_lazy(image)
@@ -89,15 +93,17 @@ def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) ->
     side = min(_SIDE, *planes.shape[:2]) if atoms is None else atoms.shape[1]
     if min(planes.shape[:2]) < max(2, side):
         raise InputError(f"an image of shape {image.shape} is smaller than a patch")
-    tiles, channels = tiled(planes, side), Channels.independent(planes.shape[2])
+    # As a Python number it is compared in the image's own precision.
+    no_data = None if no_data is None else float(no_data)
+    tiles, channels = tiled(planes, side, no_data), Channels.independent(planes.shape[2])
     compute = dask.compute if lazy else compute_here
     if sigma is None or atoms is None:
-        patches, unit, is_clipped, channels = sample_patches(tiles, side, seed, compute)
+        patches, unit, is_clipped, channels = sample_patches(tiles, no_data, side, seed, compute)
         if sigma is None and channels.varies.any():
             sigma = noise_level(patches, is_clipped, len(channels.own)) * unit
     elif atoms.shape[3] > 1:
         # Grey atoms code each channel alone, so a constant or a copy cannot mislead them.
-        channels = find_channels(tiles, compute)
+        channels = find_channels(tiles, no_data, compute)
     if not sigma or not channels.varies.any():
         return Denoised(image.copy(), 0.0)
     if atoms is None:
@@ -107,7 +113,9 @@ def remove_noise(image: Any, sigma: float | None, dictionary: Any, seed: int) ->
             _without_means(atoms[..., channels.own]) if atoms.shape[3] > 1 else atoms
         )
     flat = atoms.reshape(len(atoms), -1).astype(np.float32)
-    plan = _Plan(flat, side, _coding(flat.shape, side), float(sigma), channels, tiles.chunks)
+    plan = _Plan(
+        flat, side, _coding(flat.shape, side), float(sigma), no_data, channels, tiles.chunks
+    )
     depth = {0: side - 1, 1: side - 1, 2: 0}
     options = {"depth": depth, "boundary": "none", "meta": tiles._meta}
     clean = tiles.map_overlap(_denoise_tile, plan=dask.delayed(plan, traverse=False), **options)
@@ -201,29 +209,35 @@ def _learn(patches: Array, side: int, seed: int) -> Array:
 
 
 def _denoise_tile(tile: Array, plan: _Plan, block_id: Any = None) -> Array:
-    values = tile.take(plan.channels.own, axis=2).astype(np.float64, order="C")
-    if not np.ptp(values) < _FAINTEST * plan.sigma:
-        # A gap that ends just where its tile does shows only in the margins.
-        starts = (sum(plan.chunks[axis][: block_id[axis]]) for axis in (0, 1))
-        refuse_markers(tile, *(max(0, start - plan.side + 1) for start in starts))
+    gaps = find_gaps(tile, plan.no_data)
+    whole = filled(tile, gaps)
+    # An undeclared gap that ends just where its tile does shows only in the margins.
+    starts = (sum(plan.chunks[axis][: block_id[axis]]) for axis in (0, 1))
+    refuse_markers(whole, gaps, *(max(0, start - plan.side + 1) for start in starts))
+    values = whole.take(plan.channels.own, axis=2).astype(np.float64, order="C")
+    corners = corners_of(gaps, plan.side)
+    if not len(corners) or not np.ptp(values) < _FAINTEST * plan.sigma:
         return tile
     values /= plan.sigma
     if plan.atoms.shape[1] == plan.side**2:
         planes = np.split(values, values.shape[2], axis=2)
-        clean = np.concatenate([_average(plane.copy(), plan) for plane in planes], axis=2)
+        clean = np.concatenate([_average(plane.copy(), corners, plan) for plane in planes], axis=2)
     else:
-        clean = _average(values, plan)
+        clean = _average(values, corners, plan)
     clean *= plan.sigma
     if tile.dtype.kind != "f":
         limits = np.iinfo(tile.dtype)
         clean = np.clip(np.rint(clean), limits.min, limits.max)
-    return plan.channels.restore(tile, clean)
+    restored = plan.channels.restore(tile, clean)
+    # A pixel must not be rounded into a gap either.
+    kept = gaps | find_gaps(restored, plan.no_data)
+    restored[kept] = tile[kept]
+    return restored
 
 
-def _average(image: Array, plan: _Plan) -> Array:
+def _average(image: Array, corners: Array, plan: _Plan) -> Array:
     """Each pixel sums its patches in one order in any tile, so tiles meet without a seam."""
     sums, weights = _NOISY_WEIGHT * image, np.full(image.shape[:2], _NOISY_WEIGHT)
-    corners = corners_of(image, plan.side)
     for strip in np.array_split(corners, -(-len(corners) // _STRIP_PATCHES)):
         patches, means = cut_patches(image, plan.side, strip)
         # Smooth patches need no atom, and in most photographs they are the majority.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -9,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from sparsedist.arrays import Array, Matrix
+from sparsedist.dictionary.gaps import corners_of, filled, find_gaps, refuse_markers
 from sparsedist.dictionary.patches import cut_patches
 from sparsedist.engine import is_lazy
 from sparsedist.errors import InputError
@@ -16,10 +18,6 @@ from sparsedist.errors import InputError
 _TILE_SIDE = 256
 _MOST_TILES = 4096
 _SAMPLE_ENTRIES = 2**23
-# Beside a value this many times their size, the others lose every digit of a float32 patch.
-_MARKER_RATIO = 1e7
-# A value this large is a marker even on a flat background.
-_SURE_MARKER = 1e18
 
 
 class Channels(NamedTuple):
@@ -64,68 +62,69 @@ class Sample(NamedTuple):
     channels: Channels  # judged by every pixel
 
 
-def tiled(image: Matrix, side: int) -> Matrix:
+def tiled(image: Matrix, side: int, no_data: float | None) -> Matrix:
     """Checked tiles that depend on the image's shape alone, so its chunks change nothing."""
     size = max(_TILE_SIDE, 2 * side, math.isqrt(math.prod(image.shape[:2]) // _MOST_TILES))
     edges = (np.linspace(0, n, -(-n // size) + 1).astype(int) for n in image.shape[:2])
     chunks = (*(tuple(np.diff(each).tolist()) for each in edges), -1)
     tiles = image.rechunk(chunks) if is_lazy(image) else da.from_array(image, chunks, name=False)
-    return tiles.map_blocks(_checked, meta=np.empty((0, 0, 0), image.dtype))
+    return tiles.map_blocks(_checked, no_data, meta=np.empty((0, 0, 0), image.dtype))
 
 
-def _checked(tile: Array, block_info: Any = None) -> Array:
+def _checked(tile: Array, no_data: float | None, block_info: Any = None) -> Array:
     corner = [start for start, _ in block_info[0]["array-location"]]
-    if (bad := np.ma.filled(~np.isfinite(tile), True)).any():
+    if (bad := np.ma.filled(np.isinf(tile), True)).any():
         row, column, _ = np.argwhere(bad)[0] + corner
-        raise InputError(f"the image has NaN, infinity or a gap at row {row}, column {column}")
+        raise InputError(
+            f"the image is infinite or masked at row {row}, column {column}: "
+            "mark gaps with NaN or no_data"
+        )
     tile = np.asarray(tile)
-    refuse_markers(tile, *corner[:2])
+    gaps = find_gaps(tile, no_data)
+    refuse_markers(filled(tile, gaps), gaps, *corner[:2])
     return tile
 
 
-def refuse_markers(tile: Array, top: int, left: int) -> None:
-    """A no-data marker is a least or greatest value that dwarfs all the others."""
-    low, high = tile.min(), tile.max()
-    peak = max(-float(low), float(high))
-    bound = np.float64(peak / _MARKER_RATIO)
-    is_huge = (tile > bound) | (tile < -bound)
-    if (is_huge & (tile != low) & (tile != high)).any():
-        return
-    others = tile[~is_huge]
-    if others.size and (others.min() < others.max() or peak > _SURE_MARKER):
-        row, column, channel = np.argwhere(is_huge)[0]
-        raise InputError(
-            f"the image has {tile[row, column, channel]:.3g} at row {top + row}, column "
-            f"{left + column}, which looks like a no-data marker: fill gaps with ordinary values"
-        )
-
-
-def find_channels(tiles: Matrix, compute: Callable[..., Any]) -> Channels:
+def find_channels(tiles: Matrix, no_data: float | None, compute: Callable[..., Any]) -> Channels:
     """As every pixel shows them. If the middle tile tells them all apart, no other is read."""
-    parts, judge = tiles.to_delayed(), dask.delayed(Channels.of)
+    parts, judge = tiles.to_delayed(), dask.delayed(partial(_channels_of, no_data=no_data))
     channels: Channels = compute(judge(parts[tuple(n // 2 for n in parts.shape)]))[0]
     if len(channels.own) < tiles.shape[2] and parts.size > 1:
         return Channels.joined(compute(*map(judge, parts.flat)))
     return channels
 
 
-def sample_patches(tiles: Matrix, side: int, seed: int, compute: Callable[..., Any]) -> Sample:
+def _channels_of(tile: Array, no_data: float | None) -> Channels:
+    return Channels.of(filled(tile, find_gaps(tile, no_data)))
+
+
+def sample_patches(
+    tiles: Matrix, no_data: float | None, side: int, seed: int, compute: Callable[..., Any]
+) -> Sample:
     """Patches of the channels that hold noise of their own."""
     count = -(-_SAMPLE_ENTRIES // (side * side * tiles.shape[2] * tiles.npartitions))
     draw = dask.delayed(_sample_tile)
     parts = compute(
-        *(draw(tile, side, count, (seed, i)) for i, tile in enumerate(tiles.to_delayed().flat))
+        *(
+            draw(tile, no_data, side, count, (seed, i))
+            for i, tile in enumerate(tiles.to_delayed().flat)
+        )
     )
     unit = max(part.unit for part in parts) or 1.0
     patches = np.concatenate([part.patches * np.float32(part.unit / unit) for part in parts])
     channels = Channels.joined(part.channels for part in parts)
-    patches = patches.reshape(len(patches), side**2, -1).take(channels.own, axis=2)
+    patches = patches.reshape(-1, side**2, tiles.shape[2]).take(channels.own, axis=2)
     is_clipped = np.concatenate([part.is_clipped for part in parts])
-    return Sample(patches.reshape(len(patches), -1), unit, is_clipped, channels)
+    return Sample(
+        patches.reshape(len(patches), side**2 * len(channels.own)), unit, is_clipped, channels
+    )
 
 
-def _sample_tile(tile: Array, side: int, count: int, seed: tuple[int, int]) -> Sample:
-    corners, values = corners_of(tile, side), tile.astype(np.float64, order="C")
+def _sample_tile(
+    tile: Array, no_data: float | None, side: int, count: int, seed: tuple[int, int]
+) -> Sample:
+    gaps = find_gaps(tile, no_data)
+    corners, values = corners_of(gaps, side), filled(tile, gaps).astype(np.float64, order="C")
     corners = corners[np.sort(np.random.default_rng(seed).permutation(len(corners))[:count])]
     unit, channels = float(np.ptp(values)), Channels.of(values)
     live = values.compress(channels.varies, axis=2) if channels.varies.any() else values
@@ -133,9 +132,3 @@ def _sample_tile(tile: Array, side: int, count: int, seed: tuple[int, int]) -> S
     patches, _ = cut_patches(values / (unit or np.inf), side, corners)
     _, extreme_shares = cut_patches(is_extreme.astype(np.float64), side, corners)
     return Sample(patches, unit, np.asarray(extreme_shares.any(axis=1)), channels)
-
-
-def corners_of(tile: Array, side: int) -> Array:
-    """(n, 2): the first row and column of every patch, in reading order."""
-    grid = np.indices((tile.shape[0] - side + 1, tile.shape[1] - side + 1))
-    return grid.reshape(2, -1).T.copy()

@@ -13,7 +13,7 @@ from dask.task_spec import Task
 
 from sparsedist.arrays import Array, Csr, Matrix, stack_rows
 from sparsedist.embedding.lists import ids_of
-from sparsedist.embedding.parts import Part
+from sparsedist.embedding.parts import Part, PartGraph
 from sparsedist.embedding.plan import (
     SECONDS_PER_ENTRY,
     Method,
@@ -135,11 +135,10 @@ def _tour_all(plan: Plan, space: Space) -> tuple[int, list[Held]]:
     layout, hits = plan.layout, 0
     by_id: list[Held] = []
     while homes := next_wave(layout, len(by_id)):
-        toured, graph = tour(layout, homes, plan.search), Graph(layout.workers)
-        pairs = [(layout.parts[home], toured[home]) for home in homes]
+        toured, graph = tour(layout, homes, plan.search), PartGraph(layout)
         counts, held = graph.run(
-            [graph.call(count_hits, *pair, plan.audit) for pair in pairs if plan.audit],
-            [graph.call(_by_id, *pair, space, int(layout.bounds[-1])) for pair in pairs],
+            [graph.at(i, count_hits, toured[i], plan.audit) for i in homes if plan.audit],
+            [graph.at(i, _by_id, toured[i], space, int(layout.bounds[-1])) for i in homes],
         )
         hits, by_id = hits + sum(counts), by_id + held
     return hits, by_id

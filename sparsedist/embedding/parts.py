@@ -1,29 +1,28 @@
 """Shuffle the points once, into parts of nearby districts. A part is what one task holds."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
+import dask
 import numpy as np
 
 from sparsedist.arrays import Array
 from sparsedist.embedding.cells import Cells, divide
 from sparsedist.embedding.districts import Districts, Queries, locate, plan_districts
 from sparsedist.embedding.lists import Wanted, make_keys, positions_of
-from sparsedist.embedding.points import Points, Source, runs, stack
-from sparsedist.embedding.shuffle import shuffle
-from sparsedist.engine import Graph, Held, Ref, Workers
+from sparsedist.embedding.points import Points, Source, runs, select, stable_order, stack
+from sparsedist.embedding.stowing import opened, stow
+from sparsedist.engine import Graph, Held, Ref, Workers, nested
 
-K = TypeVar("K")
+T = TypeVar("T")
 
 _PART_BYTES = 48 * 2**20
 # The points from other parts that one task holds beside its own.
 GUEST_BYTES = 16 * 2**20
-# Parts up to this share of the workers' memory stay in it, with as much again for their guests.
-_RESIDENT_SHARE = 0.2
 # Every pair of parts costs a few tasks, so beyond this many the parts grow instead.
 MOST_PARTS = 256
-_PARTS_A_THREAD = 6
 _USUAL_BALL = 32
 
 
@@ -55,29 +54,47 @@ class Layout(NamedTuple):
 
     workers: Workers
     atlas: Atlas
-    parts: Sequence[Held]
+    parts: Sequence[Held]  # each a `Part`, or one that is stowed
     bounds: Array  # part i holds the positions bounds[i]:bounds[i + 1]
     row_bytes: float  # of a point with its list
-    memory: int  # of all workers together
+    room: float  # the bytes of points that may be under way between parts
 
-    @property
-    def spills(self) -> bool:
-        """Whether most parts will have to come back from the workers' disks."""
-        n_bytes = self.row_bytes * self.bounds[-1]
-        return self.workers.client is not None and bool(n_bytes > _RESIDENT_SHARE * self.memory)
 
-    @property
-    def room_for_guests(self) -> float:
-        """The bytes of queries that may be under way, in memory or else on disk."""
-        return (
-            2 * self.row_bytes * self.bounds[-1] if self.spills else _RESIDENT_SHARE * self.memory
-        )
+class PartGraph(Graph):
+    """A graph whose tasks go to their parts. Left to itself, Dask would often move the parts."""
 
-    def settled(self, graph: Graph, pieces: dict[K, Ref]) -> dict[K, Ref]:
-        """Pieces of parts, cut now if parts spill: else Dask would read each for every piece."""
-        if not self.spills:
-            return pieces
-        return dict(zip(pieces, graph.run(keep=list(pieces.values()))[1], strict=True))
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout.workers)
+        self._layout = layout
+        self._places: dict[Any, Held] = {}
+
+    def at(self, part: int, function: Callable[..., Any], *args: Any) -> Ref:
+        """Add the call `function(the part, *args)`."""
+        ref = self.call(function, nested(opened, self._layout.parts[part]), *args)
+        self._places[ref.key] = self._layout.parts[part]
+        return ref
+
+    def run(self, *args: Any, **options: Any) -> tuple[list[Any], list[Held]]:
+        if (client := self._layout.workers.client) is None:
+            return super().run(*args, **options)
+        holders = client.who_has(self._layout.parts)
+        homes = {key: list(holders.get(held.key, ())) for key, held in self._places.items()}
+        with dask.annotate(workers=defaultdict(list, homes).__getitem__, allow_other_workers=True):
+            return super().run(*args, **options)
+
+
+def batches(items: Iterable[T], sizes: Iterable[float], limit: float) -> Iterator[list[T]]:
+    """Consecutive items whose sizes add up to at most `limit`, or else one."""
+    batch: list[T] = []
+    used = 0.0
+    for item, size in zip(items, sizes, strict=True):
+        if batch and used + size > limit:
+            yield batch
+            batch, used = [], 0
+        batch.append(item)
+        used += size
+    if batch:
+        yield batch
 
 
 def lay_out(
@@ -97,10 +114,15 @@ def lay_out(
     destinations = _pack(counts, min(n_parts, MOST_PARTS))
     bounds = np.cumsum([0, *np.bincount(destinations[counts > 0], counts[counts > 0])], dtype=int)
 
-    sent = [(destinations == part) & (counts > 0) for part in range(len(bounds) - 1)]
-    parts = _assemble(rows.workers, shuffle(source, homes, destinations, counts), bounds, rng)
-    atlas = Atlas(districts, np.array([each.any(axis=0) for each in sent]))
-    return Layout(rows.workers, atlas, parts, bounds, row_bytes, rows.workers.memory())
+    holds = np.array(
+        [((destinations == p) & (counts > 0)).any(axis=0) for p in range(len(bounds) - 1)]
+    )
+    # The shuffle holds the points twice, and later as many again may be visiting.
+    room = rows.workers.cache_room() / 2
+    on_disk = source.n_points * row_bytes > room
+    parts = _shuffle(source, homes, np.where(counts > 0, destinations, -1), bounds, on_disk, rng)
+    room = max(room / 2, 2 * GUEST_BYTES * rows.workers.threads())
+    return Layout(rows.workers, Atlas(districts, holds), parts, bounds, row_bytes, room)
 
 
 def make_part(pieces: list[Points], start: int, seed: int) -> Part:
@@ -120,17 +142,61 @@ def make_part(pieces: list[Points], start: int, seed: int) -> Part:
     return Part(Queries(X, make_keys(ids, start + np.arange(len(ids))), homes), cells)
 
 
-def _assemble(
-    workers: Workers, pieces: list[list[Held]], bounds: Array, rng: np.random.Generator
+def _shuffle(
+    source: Source,
+    homes: list[Held],
+    destinations: Array,
+    bounds: Array,
+    on_disk: bool,
+    rng: np.random.Generator,
 ) -> list[Held]:
-    """Make the parts a few at a time, and let go of their pieces, so as not to hold all twice."""
-    parts: list[Held] = []
-    while pieces:
-        graph = Graph(workers)
-        starts = bounds[len(parts) : -1][: _PARTS_A_THREAD * workers.threads()].tolist()
-        made = [graph.call(make_part, pieces.pop(0), at, int(rng.integers(2**31))) for at in starts]
-        parts += graph.run(keep=made)[1]
-    return workers.spread(parts)
+    """Block b's points of district d go to part `destinations[b, d]`, which ascends with d."""
+    workers, graph = source.rows.workers, source.rows.graph()
+
+    def kept(graph: Graph, calls: list[tuple[Any, ...]], together: int = 1) -> list[Held]:
+        refs = [
+            graph.call(stow, nested(*c), together) if on_disk else graph.call(*c) for c in calls
+        ]
+        return graph.run(keep=refs, spread=True)[1]
+
+    pairs = zip(source.blocks(graph, nest=True), homes, strict=True)
+    # A run of blocks lies with one worker. From disk, each thread takes one part at a time.
+    run, n_parts, parts = workers.run_length(len(homes)), len(bounds) - 1, []
+    blocks = kept(graph, [(_by_district, *pair) for pair in pairs], run)
+    seeds, step = rng.integers(2**31, size=n_parts), workers.threads() if on_disk else n_parts
+    for first in range(0, n_parts, step):
+        graph, batch = Graph(workers), range(first, min(first + step, n_parts))
+        picks = {
+            (part, at): graph.call(_pick, blocks[at : at + run], sent)
+            for part in batch
+            for at in range(0, len(blocks), run)
+            if (sent := destinations[at : at + run] == part).any()
+        }
+        # A run of its own, so that pieces are cut where the blocks are.
+        pieces: dict[int, list[Held]] = {part: [] for part in batch}
+        for (part, _), held in zip(picks, graph.run(keep=list(picks.values()))[1], strict=True):
+            pieces[part].append(held)
+        calls = [(make_part, pieces.pop(i), int(bounds[i]), int(seeds[i])) for i in batch]
+        parts += kept(Graph(workers), calls)
+        del calls, held
+    return parts
+
+
+def _by_district(points: Points, homes: Array) -> Points:
+    return select(points._replace(classes=homes), stable_order(homes))
+
+
+def _pick(blocks: list[Any], sent: Array) -> Points:
+    """The points of the districts that each block has `sent`, by district."""
+    pieces = []
+    for points, districts in zip(map(opened, blocks), map(np.flatnonzero, sent), strict=True):
+        if len(districts):
+            span = slice(*np.searchsorted(points.classes, (districts[0], districts[-1] + 1)))
+            pieces.append(Points._make(column[span] for column in points))
+    if len(pieces) == 1:
+        return pieces[0]
+    points = stack(pieces)
+    return select(points, stable_order(points.classes))
 
 
 def _count(source: Source, row_bytes: int) -> int:

@@ -43,20 +43,14 @@ class Plan(NamedTuple):
 
 
 def check_memory(X: Matrix) -> None:
-    """Refuse rows whose dense parts cannot be held. Only a cluster can spill parts to disk."""
+    """Refuse rows so many that a thread could not hold one of their parts and its visitors."""
     workers, n_bytes = Workers(), math.prod(X.shape) * working_dtype(X.dtype).itemsize
-    if workers.client is None:
-        room, remedy = workers.memory(), "use a Dask cluster, whose workers can spill to disk"
-    else:
-        # Each thread needs a part and its visitors at once.
-        room, remedy = (
-            MOST_PARTS * workers.memory() // (2 * workers.threads()),
-            "use larger workers",
-        )
+    room = MOST_PARTS * workers.memory() // (4 * workers.threads())
     if n_bytes > room:
         raise InputError(
             f"X is {X.shape[0]:,} × {X.shape[1]:,}, or {format_bytes(n_bytes)} as dense rows, but "
-            f"the search has room for {format_bytes(room)}: reduce the features first, or {remedy}"
+            f"the search has room for {format_bytes(room)}: reduce the features first, "
+            "or use larger workers"
         )
 
 

@@ -14,10 +14,9 @@ from sparsedist.embedding.lists import (
     positions_of,
     row_of_each,
 )
-from sparsedist.embedding.parts import Layout, Part
+from sparsedist.embedding.parts import Layout, Part, PartGraph
 from sparsedist.embedding.points import runs, select, stack
 from sparsedist.embedding.search import Search, search_everywhere, search_home
-from sparsedist.engine import Graph
 
 _SAMPLE_ROWS = 2048
 
@@ -45,13 +44,13 @@ def calibrate(
     """
     n_points = int(layout.bounds[-1])
     positions = np.sort(rng.choice(n_points, min(_SAMPLE_ROWS, n_points), replace=False))
-    graph, exact = Graph(layout.workers), Search(wanted)
-    districts = graph.value(layout.atlas.districts)
-    drawn = [graph.call(_draw, part, positions, exact) for part in layout.parts]
+    graph, exact = PartGraph(layout), Search(wanted)
+    districts, parts = graph.value(layout.atlas.districts), range(len(layout.parts))
+    drawn = [graph.at(i, _draw, positions, exact) for i in parts]
     sample = graph.call(_join, drawn)
-    found = [graph.call(_search, part, sample, districts, exact) for part in layout.parts]
+    found = [graph.at(i, _search, sample, districts, exact) for i in parts]
     truth = graph.call(merge_all, found, wanted)
-    gaps = [graph.call(_gaps_to, part, sample, truth, districts) for part in layout.parts]
+    gaps = [graph.at(i, _gaps_to, sample, truth, districts) for i in parts]
     lists, needed = graph.run(fetch=[truth, graph.combine(gaps)])[0]
 
     rows, radii = row_of_each(lists), np.sqrt(bounds_of(lists, wanted))

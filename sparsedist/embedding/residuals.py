@@ -7,12 +7,12 @@ import numpy as np
 
 from sparsedist.arrays import Array, Csr
 from sparsedist.embedding.lists import positions_of
-from sparsedist.embedding.parts import GUEST_BYTES, Part
+from sparsedist.embedding.parts import GUEST_BYTES, Part, PartGraph, batches
 from sparsedist.embedding.plan import Plan
 from sparsedist.embedding.recall import Audit, count_hits
 from sparsedist.embedding.tour import next_wave, tour
 from sparsedist.embedding.weights import residual_scatter
-from sparsedist.engine import FitLoop, Graph, Held, Step, add
+from sparsedist.engine import FitLoop, Held, Step, add, nested
 
 
 class Residuals(NamedTuple):
@@ -46,29 +46,26 @@ def _add_parts(
     so_far: Residuals, plan: Plan, toured: dict[int, Held], basis: Array | None
 ) -> Residuals:
     """Each neighbour from another part is fetched once for a stretch, however often it is used."""
-    layout, graph = plan.layout, Graph(plan.layout.workers)
+    layout, graph = plan.layout, PartGraph(plan.layout)
     most = max(1, int(GUEST_BYTES // layout.row_bytes))
     divided = [graph.call(_divide, each, i, layout.bounds, most) for i, each in toured.items()]
-    hosts, held = graph.run([graph.call(_hosts, each, layout.bounds) for each in divided], divided)
-    stretches = dict(zip(toured, held, strict=True))
-
-    graph = Graph(layout.workers)
-    wanted = {(i, s): each for i in toured for s, each in enumerate(hosts[i - min(toured)])}
-    fetched = layout.settled(
-        graph,
-        {
-            (i, s, host): graph.call(_rows_at, layout.parts[host], stretches[i], s)
-            for host, i, s in sorted((host, *key) for key in wanted for host in wanted[key])
-        },
-    )
-    axes, total = graph.value(basis), graph.value(so_far._replace(n_parts=max(toured) + 1))
-    for (i, s), sources in wanted.items():
-        others, audit = [fetched.pop((i, s, host)) for host in sources], None if s else plan.audit
-        stretch = graph.call(getitem, stretches[i], s)
-        part = graph.call(_sum_stretch, layout.parts[i], toured[i], stretch, others, axes, audit)
-        total = graph.call(add, [total, part])
-    result: Residuals = graph.run([total])[0][0]
-    return result
+    counts, held = graph.run([graph.call(_count, each, layout.bounds) for each in divided], divided)
+    work = [
+        (home, nested(getitem, stretches, at), count, None if at else plan.audit)
+        for home, stretches, table in zip(toured, held, counts, strict=True)
+        for at, count in enumerate(table)
+    ]
+    width = len(plan.layout.atlas.districts.centres.T) if basis is None else basis.shape[1]
+    sizes = [count.sum() * layout.row_bytes + 8 * width**2 for _, _, count, _ in work]
+    for batch in batches(work, sizes, layout.room):
+        graph, sums = PartGraph(layout), []
+        axes = graph.value(basis)
+        for home, stretch, count, audit in batch:
+            others = [graph.at(i, _rows_at, stretch) for i in np.flatnonzero(count)]
+            inputs = toured[home], stretch, others, axes, audit
+            sums.append(graph.at(home, _sum_stretch, *inputs))
+        so_far = add([so_far, *graph.run(sums)[0]])
+    return so_far._replace(n_parts=max(toured) + 1)
 
 
 def _divide(lists: Csr, home: int, bounds: Array, most: int) -> list[_Stretch]:
@@ -85,13 +82,13 @@ def _divide(lists: Csr, home: int, bounds: Array, most: int) -> list[_Stretch]:
     return halve(0, lists.shape[0])
 
 
-def _hosts(stretches: list[_Stretch], bounds: Array) -> list[list[int]]:
-    cuts = (np.searchsorted(stretch.foreign, bounds) for stretch in stretches)
-    return [np.flatnonzero(np.diff(each)).tolist() for each in cuts]
+def _count(stretches: list[_Stretch], bounds: Array) -> Array:
+    """(stretches, parts): the points to fetch."""
+    return np.diff([np.searchsorted(stretch.foreign, bounds) for stretch in stretches])
 
 
-def _rows_at(part: Part, stretches: list[_Stretch], which: int) -> Array:
-    return part.points.X.take(part.rows_at(stretches[which].foreign)[0], axis=0)
+def _rows_at(part: Part, stretch: _Stretch) -> Array:
+    return part.points.X.take(part.rows_at(stretch.foreign)[0], axis=0)
 
 
 def _sum_stretch(

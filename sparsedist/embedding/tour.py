@@ -5,6 +5,7 @@ the order of the visits, which follows the workers' memory, changes no result.
 """
 
 import math
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from sparsedist.arrays import Array, Csr
 from sparsedist.embedding.districts import within_reach
 from sparsedist.embedding.lists import MAX_NEIGHBORS, bounds_of, merge
-from sparsedist.embedding.parts import GUEST_BYTES, Atlas, Layout, Part
+from sparsedist.embedding.parts import GUEST_BYTES, Atlas, Layout, Part, PartGraph, batches
 from sparsedist.embedding.points import select
 from sparsedist.embedding.search import (
     Request,
@@ -23,13 +24,10 @@ from sparsedist.embedding.search import (
     refuse_crowded,
     search_home,
 )
-from sparsedist.embedding.shuffle import batches
-from sparsedist.engine import Graph, Held
+from sparsedist.engine import Held
 
 # A wave ends when its slowest task does, so it needs several for each thread.
 _PARTS_A_THREAD = 8
-# Parts on disk are all read back for each wave, so then waves must be few.
-_PARTS_A_WAVE_ON_DISK = 96
 
 
 class _Start(NamedTuple):
@@ -39,51 +37,74 @@ class _Start(NamedTuple):
     tickets: Array  # (parts, rows) bits: which rows can reach which part
 
 
+class _Party(NamedTuple):
+    """One of `n_parties` equal shares of the queries that a part sends to another."""
+
+    home: int
+    number: int
+    n_parties: int
+
+
+class _Visit(NamedTuple):
+    """Queries from several parts, which one task answers."""
+
+    host: int
+    parties: list[_Party]
+    n_bytes: float
+
+
 def next_wave(layout: Layout, done: int) -> range:
     """The parts to send on tour together, once `done` have been."""
-    most = max(_PARTS_A_THREAD * layout.workers.threads(), _PARTS_A_WAVE_ON_DISK * layout.spills)
+    most = _PARTS_A_THREAD * layout.workers.threads()
     n_parts = len(layout.parts)
     return range(done, min(done + math.ceil(n_parts / math.ceil(n_parts / most)), n_parts))
 
 
 def tour(layout: Layout, homes: range, search: Search) -> dict[int, Held]:
     """The finished lists of each of the parts `homes`."""
-    graph = Graph(layout.workers)
+    graph = PartGraph(layout)
     atlas = graph.value(layout.atlas)
-    begun = [graph.call(_search_own, layout.parts[i], i, atlas, search) for i in homes]
+    begun = [graph.at(i, _search_own, i, atlas, search) for i in homes]
     counts, held = graph.run([graph.call(_count_tickets, each) for each in begun], begun)
-    starts, traffic = dict(zip(homes, held, strict=True)), np.array(counts) * layout.row_bytes
+    starts = dict(zip(homes, held, strict=True))
+    visits = _plan_visits(homes, np.array(counts) * layout.row_bytes)
     replies: dict[int, list[Held]] = {i: [] for i in homes}
-    for hosts in batches(range(len(layout.parts)), traffic.sum(axis=0), layout.room_for_guests):
-        sizes = {(i, h): size for i in homes for h in hosts if (size := traffic[i - homes[0], h])}
-        for guests, answers in _visit(layout, starts, sizes, search):
-            for i in guests:
-                replies[i].append(answers)
-    graph = Graph(layout.workers)
-    lists = [graph.call(_merge, starts[i], i, replies[i], search) for i in homes]
-    if search.wanted.k is None:
-        lists = [graph.call(_check_balls, layout.parts[i], lists[i - homes[0]]) for i in homes]
+    for batch in batches(visits, [visit.n_bytes for visit in visits], layout.room):
+        for visit, answers in zip(batch, _visit(layout, starts, batch, search), strict=True):
+            for party in visit.parties:
+                replies[party.home].append(answers)
+    graph = PartGraph(layout)
+    lists = [graph.at(i, _merge, starts[i], i, replies[i], search) for i in homes]
     return dict(zip(homes, graph.run(keep=lists)[1], strict=True))
 
 
+def _plan_visits(homes: range, traffic: Array) -> list[_Visit]:
+    """`traffic` has the bytes that each of the homes sends to each part. Hosts take turns."""
+    by_host = []
+    for host, sent in enumerate(traffic.T):
+        sizes = {}
+        for home, n_bytes in zip(homes, sent, strict=True):
+            count = math.ceil(n_bytes / GUEST_BYTES)
+            sizes |= {_Party(home, number, count): n_bytes / count for number in range(count)}
+        # Parties from one home are each over half the limit, so never share a visit.
+        groups = batches(sizes, sizes.values(), GUEST_BYTES)
+        by_host.append([_Visit(host, each, sum(sizes[party] for party in each)) for each in groups])
+    return [visit for turn in zip_longest(*by_host) for visit in turn if visit]
+
+
 def _visit(
-    layout: Layout, starts: dict[int, Held], sizes: dict[tuple[int, int], int], search: Search
-) -> list[tuple[list[int], Held]]:
-    """Groups of homes and their replies. `sizes` has the bytes that each (home, host) sends."""
-    graph = Graph(layout.workers)
+    layout: Layout, starts: dict[int, Held], visits: list[_Visit], search: Search
+) -> list[Held]:
+    graph, answers = PartGraph(layout), []
     atlas = graph.value(layout.atlas)
-    requests = layout.settled(
-        graph,
-        {(i, h): graph.call(_ask, layout.parts[i], starts[i], h, atlas, search) for i, h in sizes},
-    )
-    groups, answers = [], []
-    for host in sorted({host for _, host in sizes}):
-        guests = [i for i in starts if (i, host) in sizes]
-        for group in batches(guests, [sizes[i, host] for i in guests], GUEST_BYTES):
-            asked = [requests.pop((i, host)) for i in group]
-            answers.append(graph.call(_answer, layout.parts[host], tuple(group), asked, search))
-            groups.append(group)
-    return list(zip(groups, graph.run(keep=answers)[1], strict=True))
+    for host, parties, _ in visits:
+        homes = tuple(party.home for party in parties)
+        asked = [
+            graph.at(home, _ask, starts[home], party, host, atlas, search)
+            for home, party in zip(homes, parties, strict=True)
+        ]
+        answers.append(graph.at(host, _answer, homes, asked, search))
+    return graph.run(keep=answers)[1]
 
 
 def _search_own(part: Part, home: int, atlas: Atlas, search: Search) -> _Start:
@@ -104,9 +125,10 @@ def _count_tickets(start: _Start) -> Array:
 
 
 def _ask(
-    part: Part, start: _Start, host: int, atlas: Atlas, search: Search
+    part: Part, start: _Start, party: _Party, host: int, atlas: Atlas, search: Search
 ) -> tuple[Array, Request]:
     rows = np.flatnonzero(np.unpackbits(start.tickets[host]).view(bool))
+    rows = np.array_split(rows, party.n_parties)[party.number]
     bounds = bounds_of(start.lists, search.wanted, rows)
     return rows, ask(
         select(part.points, rows), bounds, atlas.members(host), atlas.districts, search
@@ -129,12 +151,13 @@ def _answer(
 
 
 def _merge(
-    start: _Start, home: int, replies: list[dict[int, tuple[Array, Csr]]], search: Search
+    part: Part,
+    start: _Start,
+    home: int,
+    replies: list[dict[int, tuple[Array, Csr]]],
+    search: Search,
 ) -> Csr:
-    return merge(start.lists, [each[home] for each in replies], search.wanted)
-
-
-def _check_balls(part: Part, lists: Csr) -> Csr:
+    lists = merge(start.lists, [each[home] for each in replies], search.wanted)
     counts = np.diff(lists.indptr)
     if counts.max() > MAX_NEIGHBORS:
         raise refuse_crowded(part.points.keys[counts.argmax()])

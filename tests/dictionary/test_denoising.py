@@ -63,7 +63,9 @@ def test_given_sigma_and_colour_atoms_channels_are_still_recognised(layout, monk
         np.testing.assert_allclose(found, expected, atol=0.1)
 
 
-@pytest.mark.parametrize("marker", [np.finfo("f4").min, np.finfo("f8").min, np.float32(1e20)])
+@pytest.mark.parametrize(
+    "marker", [np.finfo("f4").min, np.finfo("f8").min, np.float32(1e20), np.int16(-9999)]
+)
 @pytest.mark.parametrize("options", [{}, {"sigma": 20, "dictionary": cosine_atoms(8)}])
 @pytest.mark.parametrize(("top", "left"), [(40, 35), (32, 32)])  # in a tile, and a whole tile
 def test_a_no_data_marker_is_refused_by_place(marker, options, top, left, monkeypatch):
@@ -72,6 +74,37 @@ def test_a_no_data_marker_is_refused_by_place(marker, options, top, left, monkey
     image[top:, left:] = marker
     with pytest.raises(InputError, match=f"row {top}, column {left}, .* no-data marker"):
         denoise(image, random_state=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "marker"), [("f4", np.nan), ("f4", -3.4e38), ("f8", -9999), ("i2", -9999), ("u1", 0)]
+)
+@pytest.mark.parametrize("image", [GREY, PHOTO])
+def test_gaps_are_kept_and_do_not_count_as_data(image, dtype, marker, monkeypatch):
+    monkeypatch.setattr(tiles, "_TILE_SIDE", 48)
+    image = image[:96, :96]
+    whole = noisy(image).clip(1, 255).astype(dtype)
+    gaps = np.random.default_rng(1).random((96, 96)) < 0.03
+    gaps[40:, 35:] = True
+    holed = whole.copy()
+    holed[gaps] = marker
+    clean, sigma = denoising.remove_noise(
+        holed, None, None, 0, None if np.isnan(marker) else marker
+    )
+    np.testing.assert_array_equal(clean[gaps], holed[gaps])
+    assert not (clean[~gaps] == marker).reshape((~gaps).sum(), -1).all(axis=1).any()
+    expected, level = denoising.remove_noise(whole, None, None, 0)
+    assert sigma == pytest.approx(level, rel=0.1)
+    # Half of the picture is missing, so there is less to learn atoms from.
+    assert psnr(clean[~gaps], image[~gaps]) > psnr(expected[~gaps], image[~gaps]) - 1
+
+
+def test_an_image_of_nothing_but_gaps_stays_so():
+    image = np.full((20, 20), np.nan)
+    for survivors in np.nan, (1, 2):
+        image[3, :2] = survivors
+        np.testing.assert_array_equal(denoise(image), image)
+        np.testing.assert_array_equal(denoise(image, sigma=1), image)
 
 
 def test_clean_pictures_of_great_contrast_hold_no_marker():
@@ -171,7 +204,7 @@ def test_flat_and_tiny_images(shape):
         ({"image": np.ones((3, 40, 40))}, "up to 16 channels"),
         ({"image": np.ones((0, 9))}, "smaller than a patch"),
         ({"image": np.ones((9, 9), bool)}, "real numbers"),
-        ({"image": np.pad([[np.nan]], [(300, 9), (4, 9)])}, "row 300, column 4"),
+        ({"image": np.pad([[np.inf]], [(300, 9), (4, 9)])}, "row 300, column 4"),
         ({"sigma": -1}, "sigma=-1"),
         ({"dictionary": np.eye(13)}, "not square patches"),
         ({"dictionary": np.ones((2, 16))}, "constant"),

@@ -3,6 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.io.wavfile
+import tifffile
+from PIL import ExifTags, Image, ImageCms, ImageOps
 from sklearn.datasets import load_sample_image
 
 import sparsedist as sd
@@ -51,6 +53,25 @@ def test_denoised_pictures_keep_their_names_depth_and_alpha(config, output):
         assert cleaned[name].dtype == pixels.dtype
         assert snr(1.0 * pixels, cleaned[name]) > snr(1.0 * pixels, spoilt(pixels)) + 4
     assert results[-1].figures["images"] == 3
+
+
+def test_a_picture_keeps_its_looks_and_its_declared_gaps():
+    Path("data/noisy").mkdir(parents=True)
+    pixels, exif = spoilt(PHOTO[:40, :60]), Image.Exif()
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Make: "camera"})
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(pixels).save("data/noisy/turned.jpg", exif=exif, icc_profile=profile)
+    heights = 100 + pixels[..., 1].astype(np.uint16)
+    heights[10:20, 10:30] = 99
+    tifffile.imwrite("data/noisy/map.tif", heights, extratags=[(42113, "s", 0, "99")])
+    run(CONFIGS / "denoise.yaml", apply__output="out/clean", apply__options={"sigma": 16})
+    with Image.open("out/clean/turned.jpg") as clean:
+        assert ImageOps.exif_transpose(clean).size == (40, 60)
+        assert clean.info["icc_profile"] == profile
+        assert clean.getexif()[ExifTags.Base.Make] == "camera"
+    clean = tifffile.imread("out/clean/map.tif")
+    np.testing.assert_array_equal(clean == 99, heights == 99)
+    assert (clean != heights).mean() > 0.5
 
 
 def test_a_zarr_image_is_denoised_to_zarr():

@@ -1,11 +1,16 @@
 """With fixed blocks, every way of running a fit gives the same bits."""
 
+import os
+import time
+
 import dask
 import pytest
+from distributed.protocol import serialize_bytelist
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsedist import NPE, neighbor_graph
-from sparsedist.embedding import parts, residuals, shuffle, tour
+from sparsedist.embedding import parts, residuals, tour
+from sparsedist.embedding.stowing import stow
 from tests.embedding.textbook import sheet
 from tests.support import (
     InterruptedFit,
@@ -32,7 +37,8 @@ def assert_same(model, expected):
 def test_a_cluster_and_a_killed_worker_change_nothing(cluster, monkeypatch):
     monkeypatch.setattr(tour, "_PARTS_A_THREAD", 4)
     expected = fit()
-    with on(cluster), at_step(1, lambda: kill_a_worker(cluster)) as steps:
+    on_disk = dask.config.set({"sparsedist.cache-fraction": 0})
+    with on_disk, on(cluster), at_step(1, lambda: kill_a_worker(cluster)) as steps:
         assert_same(fit(chunked(X, 1700)), expected)
     assert len(steps) > 1
 
@@ -60,21 +66,34 @@ def test_a_resumed_fit_repeats_no_step(anywhere):
     assert_same(resumed, fit())
 
 
-def test_input_that_is_read_again_for_every_pass_gives_the_same_model():
-    with dask.config.set({"sparsedist.cache-fraction": 0}):
-        uncached = fit(chunked(X, 1700))
-    assert_same(uncached, fit())
-
-
-@pytest.mark.parametrize("spills", [False, True])
-def test_short_memory_means_another_order_and_the_same_model(monkeypatch, spills):
-    expected = fit()
-    # These threads stand in for a cluster, which could spill.
-    monkeypatch.setattr(parts.Layout, "spills", spills)
-    monkeypatch.setattr(parts.Layout, "room_for_guests", 200_000)
+def test_parts_on_disk_give_the_same_model_and_leave_no_file(monkeypatch, tmp_path):
+    expected, seen = fit(), []
     monkeypatch.setattr(tour, "GUEST_BYTES", 20_000)
-    monkeypatch.setattr(shuffle, "_MOST_PIECES", 10)
-    assert_same(fit(), expected)
+    monkeypatch.setattr(parts, "GUEST_BYTES", 50_000)
+    monkeypatch.setattr("sparsedist.engine.Workers.run_length", lambda *_: 4)
+    with (
+        dask.config.set({"sparsedist.cache-fraction": 0, "temporary-directory": str(tmp_path)}),
+        at_step(1, lambda: seen.extend(tmp_path.iterdir())),
+    ):
+        assert_same(fit(chunked(X, 1700)), expected)
+    assert len(seen) > 10
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stowed_value_spills_as_a_name_and_travels_whole(cluster):
+    def files():
+        found = cluster.run(lambda dask_worker: os.listdir(dask_worker.local_directory))
+        return [name for names in found.values() for name in names if "sparsedist" in name]
+
+    assert sum(map(len, serialize_bytelist(stow((X,))))) < 1000
+    held = cluster.submit(stow, (X, "name"), pure=False)
+    assert_array_equal(held.result()[0], X)
+    assert len(files()) == 1
+    del held
+    deadline = time.monotonic() + 20
+    while files() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not files()
 
 
 def test_a_part_with_many_foreign_neighbours_is_summed_in_stretches(monkeypatch):

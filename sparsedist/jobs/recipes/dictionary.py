@@ -103,10 +103,11 @@ def _draw_patches(patches: Array, figure: "Figure") -> None:
 
 
 def _draw_curves(atoms: Array, figure: "Figure") -> None:
-    n_columns = min(8, len(atoms))
-    grid = figure.subplots(-(-len(atoms) // n_columns), n_columns, sharey=True, squeeze=False)
-    for axes in grid.flat:
-        axes.set_axis_off()
-    for axes, atom in zip(grid.flat, atoms, strict=False):
-        axes.axhline(0, color="0.85", linewidth=0.8)
-        axes.plot(atom, linewidth=1.2)
+    """All in one pair of axes, as each pair takes long to make."""
+    rows, columns = np.divmod(np.arange(len(atoms)), 8)
+    x = columns[:, None] + np.linspace(0, 0.85, atoms.shape[1])
+    y = atoms / (2.2 * np.abs(atoms).max()) - rows[:, None]
+    axes = figure.subplots()
+    axes.hlines(-rows, x[:, 0], x[:, -1], color="0.85", linewidth=0.8)
+    axes.plot(x.T, y.T, color="C0", linewidth=1.2)
+    axes.set_axis_off()

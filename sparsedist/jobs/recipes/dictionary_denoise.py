@@ -9,7 +9,13 @@ from sparsedist.arrays import Array
 from sparsedist.dictionary.denoising import remove_noise
 from sparsedist.engine import Graph, Workers
 from sparsedist.errors import InputError
-from sparsedist.ingest.pictures import find_images, read_image, without_alpha, write_image
+from sparsedist.ingest.pictures import (
+    find_images,
+    read_image,
+    read_no_data,
+    without_alpha,
+    write_image,
+)
 from sparsedist.jobs.actions import Action, Source
 from sparsedist.jobs.trained import Trained
 from sparsedist.parameters import Natural, NonNegative
@@ -24,15 +30,15 @@ _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 class Denoise(Action):
     """With the model's dictionary, or without a model with one learnt from each image."""
 
-    sigma: NonNegative | None = (
-        None  # in the pixels' own units; by default estimated for each image
-    )
+    sigma: NonNegative | None = None  # in the pixels' units; by default estimated for each image
+    no_data: float | None = None  # by default what a TIFF declares
     random_state: Natural = 0
 
     def write(self, trained: Trained | None, source: Source, url: str) -> dict[str, Any]:
         if trained is not None and len(trained.models) > 1:
             raise InputError("denoise needs a dictionary of patches, not a chain of models")
-        settings = self.sigma, trained.model.components_ if trained else None, self.random_state
+        atoms = trained.model.components_ if trained else None
+        settings = self.sigma, atoms, self.random_state, self.no_data
         if VersionedStore.kind_at(source.url):
             raise InputError(
                 f"{places.redact(source.url)} is an ingested data set, not an image: "
@@ -60,13 +66,14 @@ class Denoise(Action):
 
 
 def _denoise_file(
-    file: SourceFile, url: str, settings: tuple[float | None, Array | None, int]
+    file: SourceFile, url: str, settings: tuple[float | None, Array | None, int, float | None]
 ) -> float:
-    pixels = read_image(file)
+    sigma, atoms, seed, no_data = settings
+    pixels, no_data = read_image(file), read_no_data(file) if no_data is None else no_data
     colours = without_alpha(pixels)
     try:
-        colours[:], sigma = remove_noise(colours, *settings)
+        colours[:], sigma = remove_noise(colours, sigma, atoms, seed, no_data)
     except InputError as error:
         raise InputError(f"cannot denoise {places.redact(file.url)}: {error}") from None
-    write_image(pixels, url)
+    write_image(pixels, url, like=file)
     return sigma
