@@ -100,7 +100,10 @@ def _compare_iterations(title: str, X: np.ndarray, held_out: np.ndarray, start: 
         "scikit-learn": _at_its_best(lambda _: peers.scikit_learn(X, start, ITERATIONS)),
     }
     if start.covariance_type == "full" and find_spec("daal4py"):
-        runs["oneDAL"] = _at_its_best(partial(peers.onedal, X, start, ITERATIONS))
+        try:
+            runs["oneDAL"] = _at_its_best(partial(peers.onedal, X, start, ITERATIONS))
+        except RuntimeError as error:
+            print(f"\noneDAL fails on the next case: {str(error).splitlines()[0]}")
     timings = [
         Timing(name, seconds / fitted.n_iter, _quality(fitted, start.covariance_type, held_out))
         for name, (seconds, fitted) in runs.items()
