@@ -21,7 +21,7 @@ def beyond() -> None:
         return X.nbytes
 
     beyond_memory(
-        Workload("NPE on a noisy sheet in 512 dimensions", write, _fit), 900 * MB, (0.5, 4.05)
+        Workload("NPE on a noisy sheet in 512 dimensions", write, _fit), 850 * MB, (0.4, 4.03)
     )
 
 

@@ -13,12 +13,12 @@ from sparsedist.embedding.cells import Cells, divide
 from sparsedist.embedding.districts import Districts, Queries, locate, plan_districts
 from sparsedist.embedding.lists import Wanted, make_keys, positions_of
 from sparsedist.embedding.points import Points, Source, runs, select, stable_order, stack
-from sparsedist.embedding.stowing import opened, stow
+from sparsedist.embedding.stowing import opened, stow, wait_for_paused
 from sparsedist.engine import Graph, Held, Ref, Workers, nested
 
 T = TypeVar("T")
 
-_PART_BYTES = 48 * 2**20
+_PART_BYTES = 40 * 2**20
 # The points from other parts that one task holds beside its own.
 GUEST_BYTES = 16 * 2**20
 # Every pair of parts costs a few tasks, so beyond this many the parts grow instead.
@@ -77,6 +77,7 @@ class PartGraph(Graph):
     def run(self, *args: Any, **options: Any) -> tuple[list[Any], list[Held]]:
         if (client := self._layout.workers.client) is None:
             return super().run(*args, **options)
+        wait_for_paused(client)
         holders = client.who_has(self._layout.parts)
         homes = {key: list(holders.get(held.key, ())) for key, held in self._places.items()}
         with dask.annotate(workers=defaultdict(list, homes).__getitem__, allow_other_workers=True):
@@ -111,7 +112,7 @@ def lay_out(
     size = rows.dtype.itemsize
     row_bytes = rows.n_features * size + (wanted.k or _USUAL_BALL) * (size + 8)
     n_parts = math.ceil(source.n_points / part_rows) if part_rows else _count(source, row_bytes)
-    destinations = _pack(counts, min(n_parts, MOST_PARTS))
+    destinations = _pack(counts, min(n_parts, MOST_PARTS), GUEST_BYTES / row_bytes)
     bounds = np.cumsum([0, *np.bincount(destinations[counts > 0], counts[counts > 0])], dtype=int)
 
     holds = np.array(
@@ -172,6 +173,7 @@ def _shuffle(
             for at in range(0, len(blocks), run)
             if (sent := destinations[at : at + run] == part).any()
         }
+        wait_for_paused(workers.client)
         # A run of its own, so that pieces are cut where the blocks are.
         pieces: dict[int, list[Held]] = {part: [] for part in batch}
         for (part, _), held in zip(picks, graph.run(keep=list(picks.values()))[1], strict=True):
@@ -207,13 +209,13 @@ def _count(source: Source, row_bytes: int) -> int:
     return max(for_speed, math.ceil(source.n_points * row_bytes / _PART_BYTES))
 
 
-def _pack(counts: Array, n_parts: int) -> Array:
+def _pack(counts: Array, n_parts: int, bulky: float) -> Array:
     """(blocks, districts): the part for each block's points of each district.
 
-    Districts fill the parts in order. Only one that is larger than a part is cut, between blocks.
+    Districts fill the parts in order. Only one larger than a part, or than `bulky`, is cut.
     """
     totals, size = counts.sum(axis=0), counts.sum() / n_parts
-    within = np.where(totals > size, np.cumsum(counts, axis=0) - counts / 2, totals / 2)
+    within = np.where(totals > min(size, bulky), np.cumsum(counts, axis=0) - counts / 2, totals / 2)
     parts = ((np.cumsum(totals) - totals + within) // size).astype(np.int64)
     renumbered: Array = np.searchsorted(np.unique(parts[counts > 0]), parts)
     return renumbered

@@ -7,6 +7,7 @@ import mmap
 import os
 import pickle
 import tempfile
+import time
 import weakref
 from collections import defaultdict
 from contextlib import suppress
@@ -22,6 +23,7 @@ _ALIGNMENT = 64
 # The share of a worker's memory that a task's stowed inputs claim. Dask refuses more than all of
 # it, and spills a value above 0.6 by itself, without pushing others out.
 _WEIGHT = 0.65
+_PAUSE_SECONDS = 10
 
 
 class _Record(NamedTuple):
@@ -79,6 +81,16 @@ def opened(value: Any) -> Any:
     return pickle.loads(outline, buffers=[view[start:stop] for start, stop in spans])
 
 
+def wait_for_paused(client: Any) -> None:
+    """Dask gives the tasks of a paused worker to others, and would send them all its files."""
+    deadline = time.monotonic() + _PAUSE_SECONDS
+    while client is not None and time.monotonic() < deadline:
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        if all(worker["status"] != "paused" for worker in workers):
+            return
+        time.sleep(0.05)
+
+
 class _Sweeper(WorkerPlugin):
     """Removes a task's files with its result, also if the driver has died."""
 
@@ -88,7 +100,8 @@ class _Sweeper(WorkerPlugin):
         self.paths: dict[Any, list[str]] = defaultdict(list)
 
     def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
-        if finish in ("released", "forgotten"):
+        # A running task that is "released" may yet be resumed.
+        if finish == "forgotten" or (start, finish) == ("memory", "released"):
             for path in self.paths.pop(key, ()):
                 Path(path).unlink(missing_ok=True)
 
