@@ -18,7 +18,8 @@ _CHUNK_ROWS, _WIDTH = 2**17, 32
 
 def train_and_apply(name: str, action: str, output: str) -> None:
     title = f"A {name} job, with {action} to {output}"
-    scaling.beyond_memory(scaling.Workload(title, _write, partial(_job, name, action, output)))
+    workload = scaling.Workload(title, _write, partial(_job, name, action, output))
+    scaling.beyond_memory(workload, 750 * scaling.MB, multiples=(0.5, 4.05))
 
 
 def _job(name: str, action: str, output: str, folder: str) -> Callable[[], str]:

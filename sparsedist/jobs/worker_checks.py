@@ -15,7 +15,8 @@ from sparsedist.storage import places
 
 # These decide what a worker computes, or whether it can read what the driver sends.
 _PACKAGES = ("sparsedist", "numpy", "scipy", "numba", "scikit-learn", "dask", "distributed", "zarr")
-_IDLE_WORKER_BYTES = 350 * 10**6
+# The libraries, and what compiling the kernels leaves behind.
+_IDLE_WORKER_BYTES = 480 * 10**6
 # Dask stops giving tasks to a worker that has used this share of its limit.
 _PAUSES_AT = 0.8
 
