@@ -1,9 +1,13 @@
 """Matrix completion against cmfrec and R's softImpute."""
 
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 
 from benchmarks.completion import data, headlines
+from benchmarks.completion.cluster import workload
 from benchmarks.harness import SHARED_DATA
+from benchmarks.scaling import MB, beyond_memory, two_against_one
 
 # The cases import their peers themselves, so that the tests can use `data` without those.
 
@@ -28,10 +32,8 @@ def _defaults() -> None:
     compare("Jester", data.jester(SHARED_DATA), [300, 350, 400, 450], [15, 30, 60])
 
 
-def _recommend() -> None:
-    from benchmarks.completion.scoring import run
-
-    run()
+def _run(module: str) -> None:
+    import_module(f"{__name__}.{module}").run()
 
 
 CASES: dict[str, Callable[[], None]] = {
@@ -39,8 +41,9 @@ CASES: dict[str, Callable[[], None]] = {
     "power_law": lambda: _race("Power law, 5M entries", _power_law(), 70, 48, cmfrec=13, r=6),
     "binding_cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=22, r=10),
     "defaults": _defaults,
-    "recommend": _recommend,
-    "netflix_tenth": lambda: headlines.netflix(0.1, 25),
-    "netflix": lambda: headlines.netflix(1, 60),
-    "million": lambda: headlines.million(10**6, "auto"),
+    **{name: partial(_run, name) for name in ("scoring", "small", "shapes")},
+    "workers": partial(two_against_one, workload(200, alpha=60.0, max_rank=96), 400 * MB),
+    "beyond-memory": partial(beyond_memory, workload(1000, alpha=100.0, max_rank=8)),
+    "netflix": headlines.netflix,
+    "million": headlines.million,
 }

@@ -10,16 +10,15 @@ from benchmarks.completion.data import Split, power_law
 from benchmarks.harness import Timing, best_of, show
 
 
-def netflix(share: float, alpha: float) -> None:
-    """`share` of 480k users and of 1e8 ratings, with all 18k items."""
-    split = power_law((int(480_000 * share), 18_000), int(1e8 * share), rank=20, noise=0.7)
-    _run(split, 0.7, sd.SoftImpute(alpha, max_rank=95, random_state=0))
+def netflix() -> None:
+    split = power_law((480_000, 18_000), 10**8, rank=20, noise=0.7)
+    _run(split, 0.7, sd.SoftImpute(60.0, max_rank=95, random_state=0))
 
 
-def million(side: int, alpha: Any) -> None:
-    """Ten entries a row and a column, spread evenly, for the four unknowns that rank 2 has."""
-    split = power_law((side, side), 10 * side, rank=2, noise=0.5, skew=(0, 0))
-    _run(split, 0.5, sd.SoftImpute(alpha, max_rank=32, random_state=0))
+def million() -> None:
+    """Ten entries a row and a column, spread evenly. The fit searches for λ and the rank."""
+    split = power_law((10**6, 10**6), 10**7, rank=2, noise=0.5, skew=(0, 0))
+    _run(split, 0.5, sd.SoftImpute(max_rank=32, random_state=0))
 
 
 def _run(split: Split, noise: float, model: Any) -> None:

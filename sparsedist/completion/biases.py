@@ -11,10 +11,11 @@ from sparsedist.completion.scaling import Scaling, row_effects
 from sparsedist.completion.sparse_products import inner
 from sparsedist.engine import Rows
 
-Center: TypeAlias = Literal["biases", "mean"] | None
+Center: TypeAlias = Literal["auto", "biases", "columns", "mean"] | None
 Scale: TypeAlias = Literal["auto", "columns", "rows", "both"] | None
 
-_BIAS_ROUNDS = 8
+_MOST_BIAS_ROUNDS = 8
+_SETTLED = 0.01
 _LARGEST_RIDGE = 1e9
 
 
@@ -35,30 +36,43 @@ def fit_scaling(
 
     "relative" is what "auto" may choose: columns scaled to the spread of a typical one.
     """
-    raw = Observed(rows, hold_out, keep=center == "biases")
+    by_column = center not in ("mean", None)
+    raw = Observed(rows, hold_out, keep=by_column)
     moments = raw.sum(_moments, rows.n_features, merge_moments)
     n_entries = max(moments.counts.sum(), 1)
     mean = 0.0 if center is None else float(moments.counts @ moments.means / n_entries)
     offset = np.full(rows.n_features, mean)
-    if center == "biases":
+    if by_column:
         offset = np.where(moments.counts > 0, moments.means, mean)
     squares = moments.squares_about(offset)
     column_scale = np.ones(rows.n_features)
-    if scale == "auto" and center == "biases" and _units_differ(moments):
+    if scale == "auto" and by_column and _units_differ(moments):
         scale = "relative"
     if scale in ("columns", "both", "relative"):
-        column_scale, typical = _column_scales(squares, moments.counts - (center == "biases"))
+        column_scale, typical = _column_scales(squares, moments.counts - by_column)
         # Scaling that nobody asked for must leave λ in the units of the data.
         column_scale *= 1 if scale == "relative" else typical
-    if center == "biases":
+    if by_column:
         column_scale[_is_constant(moments, rows.n_rows)] = 0
     varying = column_scale > 0
     unit = np.sqrt(np.sum(squares[varying] / column_scale[varying] ** 2) / n_entries)
     unit = unit or np.sqrt(moments.squares_about(mean).sum() / n_entries) or 1.0
     scaling = Scaling(mean, offset, column_scale, float(unit))
-    if center == "biases" and moments.counts.any():
+    if center == "biases" or (center == "auto" and not _is_narrow(rows, n_entries)):
+        scaling = scaling._replace(row_ridge=2.0)
+    if by_column and moments.counts.any():
         scaling = _fit_biases(raw, scaling, moments.counts)
     return scaling._replace(scale_rows=scale in ("rows", "both")), moments
+
+
+def _is_narrow(rows: Rows, n_entries: float) -> bool:
+    """Whether rows have few entries and columns many, as in most tables.
+
+    A bias fitted ahead of the factors would spend one of those few entries on the row's signal,
+    while a true one shows as a component, which well-observed columns find at little cost.
+    """
+    in_a_row, in_a_column = n_entries / rows.n_rows, n_entries / rows.n_features
+    return bool(in_a_row <= 50 and in_a_column >= max(100, rows.n_rows / 10))
 
 
 def _is_constant(moments: Moments, n_rows: int) -> Array:
@@ -109,21 +123,26 @@ def _fit_biases(raw: Observed, scaling: Scaling, counts: Array) -> Scaling:
     seen, n_entries = counts > 0, counts.sum()
     trust = seen.astype(float)  # the share of its own estimate that a column keeps
     between = float(np.var(scaling.column_offset[seen]))
-    scaling, scale = scaling._replace(row_ridge=2.0), scaling.column_scale * scaling.unit
-    for _ in range(_BIAS_ROUNDS):
-        left = raw.sum(_leftover, scaling)
+    scale, ridge = scaling.column_scale * scaling.unit, scaling.row_ridge
+    for _ in range(_MOST_BIAS_ROUNDS):
+        left, last = raw.sum(_leftover, scaling), scaling
         noise = left.squares / max(n_entries - left.row_freedom - trust.sum(), n_entries / 10)
         # What all rows' biases have in common belongs to the columns.
-        common = left.row_bias_sum / left.row_freedom
+        common = left.row_bias_sum / (left.row_freedom or 1)
         own = scaling.column_offset + scale * (left.column_sums / np.maximum(counts, 1) + common)
         doubt = between + noise * scale**2 / np.maximum(counts, 1)
         trust = seen * np.divide(between, doubt, out=np.ones(len(doubt)), where=doubt > 0)
         mean = float(np.average(own, weights=trust if trust.any() else counts))
         bias = trust * (own - mean)
         between = bias @ bias / trust.sum() if trust.any() else 0.0
-        among_rows = left.row_bias_squares / left.row_freedom
-        ridge = noise / among_rows if noise < _LARGEST_RIDGE * among_rows else _LARGEST_RIDGE
+        if left.row_freedom:
+            among_rows = left.row_bias_squares / left.row_freedom
+            ridge = noise / among_rows if noise < _LARGEST_RIDGE * among_rows else _LARGEST_RIDGE
         scaling = scaling._replace(mean=mean, column_offset=mean + bias, row_ridge=float(ridge))
+        moved = np.abs(scaling.column_offset - last.column_offset)
+        still = np.all(moved <= _SETTLED * np.sqrt(noise) * scale)
+        if still and np.isclose(ridge, last.row_ridge, rtol=_SETTLED, atol=0):
+            break
     # Where biases explain everything, what is left is rounding, and must not be magnified.
     return scaling._replace(unit=scaling.unit * max(float(np.sqrt(left.squares / n_entries)), 1e-3))
 

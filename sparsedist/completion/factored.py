@@ -114,8 +114,8 @@ def _evaluate(
     frame = work.call(_frame, spread, len(problem.counts), last.axes if last else None)
     rotated = work.each_shard(_rotated, B, frame)
     sums, pulls, left = work.exchange(_pass, [rotated], last and last.left, frame, alpha, steps)
-    slope = work.each_shard(_slope, pulls, B, frame, alpha)
     curvature = work.call(_curvature, sums, frame, alpha)
+    slope = work.each_shard(_slope, pulls, B, frame, curvature)
     products = work.total(lbfgs.products, [*positions, B], [*slopes, slope], curvature)
     B, slope, left, frame, (loss, _), *rest = work.run(
         B, slope, left, frame, sums, curvature, products
@@ -153,10 +153,10 @@ def _pass(
     return Report((loss, shape), (pull, weight[:, None]), A)
 
 
-def _slope(piece: Piece, B: Array, frame: _Frame, alpha: float) -> lbfgs.Slope:
+def _slope(piece: Piece, B: Array, frame: _Frame, curvature: lbfgs.Curvature) -> lbfgs.Slope:
     pull, weight = piece.arrays
     gradient = pull[:, : B.shape[1]] @ -frame.axes.T.astype(np.float32)
-    gradient += np.float32(alpha) * B
+    gradient += np.float32(curvature.alpha) * B
     return lbfgs.Slope(gradient, weight)
 
 

@@ -29,7 +29,7 @@ class HardImpute(Completion):
         self,
         rank: Rank = 10,
         *,
-        center: Center = "biases",
+        center: Center = "auto",
         scale: Scale = "auto",
         clip: bool = False,
         early_stopping: bool = True,

@@ -21,8 +21,10 @@ from sparsedist.kernels.simd import lanes, load, prefetch, splat, store, total
 _SOLUTION, _DESCENT, _DIRECTION, _IMAGE = range(4)
 # A row is solved once its preconditioned gradient has shrunk this much: float32 allows no more.
 _SOLVED = 1e-12
-# Short rows of a B beyond the cache would spend their time waiting for memory.
-_CACHE_VALUES, _MOST_PREFETCHED = 2**20, 24
+# Beyond so many values B is out of the cache, and is prefetched: a short row's columns during the
+# row before, and a long row's during its own sweeps.
+_CACHE_VALUES, _SHORT_ROW = 2**18, 24
+_LINE = 16  # values in a cache line
 
 
 class RowSums(NamedTuple):
@@ -85,7 +87,7 @@ def _improve_rows(
             places[k], errors[k] = B.size - width, 0
         for at in range(0, width, lanes(B)):
             store(vectors, (_SOLUTION, at), load(A, (i, at)))
-        _solve(B, moments, ridge, steps, vectors, places, count, errors, changes)
+        _solve(B, pull, moments, ridge, steps, vectors, places, count, errors, changes)
         for at in range(0, width, lanes(B)):
             store(A, (i, at), load(vectors, (_SOLUTION, at)))
         if not len(pull):
@@ -99,8 +101,8 @@ def _improve_rows(
 
 @inline
 def _prefetch(B: Array, pull: Array, indices: Array, start: int, stop: int) -> None:
-    for k in range(start, min(stop, start + _MOST_PREFETCHED)):
-        for at in range(0, B.shape[1], 16):
+    for k in range(start, min(stop, start + _SHORT_ROW)):
+        for at in range(0, B.shape[1], _LINE):
             prefetch(B, (indices[k], at))
             prefetch(pull, (indices[k], at))
 
@@ -108,6 +110,7 @@ def _prefetch(B: Array, pull: Array, indices: Array, start: int, stop: int) -> N
 @inline
 def _solve(
     B: Array,
+    pull: Array,
     moments: Array,
     ridge: np.float32,
     steps: int,
@@ -118,7 +121,19 @@ def _solve(
     changes: Array,
 ) -> None:
     """Improve the solution. `errors` comes in as x, and leaves as x − B[J] a."""
-    _sweep(B, ridge, vectors, _SOLUTION, _DESCENT, places, count, errors, True)
+    far = B.size > _CACHE_VALUES and count > _SHORT_ROW
+    _sweep(
+        B,
+        ridge,
+        vectors,
+        _SOLUTION,
+        _DESCENT,
+        places,
+        count,
+        errors,
+        True,
+        (B, 8 if far else count),
+    )
     first = progress = np.float32(0)
     for step in range(steps):
         progress = _next_direction(vectors, moments, count, ridge, progress)
@@ -129,7 +144,10 @@ def _solve(
             store(changes, k, splat(B, 0))
         # The last step needs the curvature along its direction, but no new gradient.
         goes_on = step < steps - 1
-        squares = _sweep(B, ridge, vectors, _DIRECTION, _IMAGE, places, count, changes, goes_on)
+        soon = pull, 0 if far and step == 0 and len(pull) else count
+        squares = _sweep(
+            B, ridge, vectors, _DIRECTION, _IMAGE, places, count, changes, goes_on, soon
+        )
         length = progress / (squares + ridge * _dot(vectors, _DIRECTION, _DIRECTION))
         _add_multiple(vectors, _SOLUTION, length, _DIRECTION)
         _add_multiple(vectors, _DESCENT, length, _IMAGE)
@@ -148,12 +166,19 @@ def _sweep(
     count: int,
     t: Array,
     project: bool,
+    soon: tuple[Array, int],
 ) -> np.float32:
-    """t −= B[J] source; if `project`, target = B[J]ᵀ t − ridge · source. Returns ‖t‖²."""
-    width, squares = B.shape[1], np.float32(0)
+    """t −= B[J] source; if `project`, target = B[J]ᵀ t − ridge · source. Returns ‖t‖².
+
+    `soon` is an array to prefetch from, and how many entries ahead.
+    """
+    width, squares, (wanted, lead) = B.shape[1], np.float32(0), soon
     for at in range(0, width, lanes(B)):
         store(vectors, (target, at), load(vectors, (source, at)) * -ridge)
     for k in range(0, count, 4):
+        for at in range(0, width if k + lead < count else 0, _LINE):
+            for q in range(4):
+                prefetch(wanted, places[k + lead + q] + at)
         p0, p1, p2, p3 = places[k], places[k + 1], places[k + 2], places[k + 3]
         s0 = s1 = s2 = s3 = splat(B, 0)
         for at in range(0, width, lanes(B)):

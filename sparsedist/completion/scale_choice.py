@@ -26,7 +26,7 @@ def scaling_helps(scaled: Problem, plain: Problem) -> bool:
     weights = 1 / np.where(scales > 0, scales, np.inf)
 
     def error(whole: Problem) -> float:
-        trial = pose_with_hold_out(whole, "biases", "auto")
+        trial = pose_with_hold_out(whole, "auto", "auto")
         found = Search(trial, None, None, _ROUGH).run()
         return measure_errors(trial, found.solution, weights).rmse
 

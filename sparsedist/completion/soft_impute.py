@@ -36,7 +36,8 @@ class SoftImpute(Completion):
         list chooses among its values; the model is then fitted to all entries.
     max_rank : a cap on the rank. "auto" chooses it along with λ or, for a given λ, raises it until
         it no longer binds (up to 256).
-    center : remove shrunken row and column "biases", the "mean", or nothing.
+    center : remove shrunken row and column "biases", only those of the "columns", the "mean", or
+        nothing. "auto" is "columns" for a narrow table, and else "biases".
     scale : divide by the spread of "columns", "rows" or "both". With biases, "auto" brings columns
         that seem to be in different units to the spread of a typical one.
     unshrink : refit the singular values by least squares.
@@ -60,7 +61,7 @@ class SoftImpute(Completion):
         alpha: Positive | Annotated[list[Positive], Field(min_length=1)] | Literal["auto"] = "auto",
         *,
         max_rank: Rank | Literal["auto"] = "auto",
-        center: Center = "biases",
+        center: Center = "auto",
         scale: Scale = "auto",
         unshrink: bool = False,
         clip: bool = False,

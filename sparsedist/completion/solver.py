@@ -1,5 +1,6 @@
 """Set up the problem, and solve it at one λ."""
 
+import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from sparsedist.completion.bases import widened
@@ -41,6 +42,8 @@ def pose_with_hold_out(whole: Problem, center: Center, scale: Scale) -> Problem:
     rows, hold_out = whole.data.rows, choose_hold_out(whole.loop, whole.counts.sum())
     # Scale what the whole problem scales, and share its unit, so that λ means the same in both.
     chosen: Literal["relative"] | None = "relative" if whole.scaling.scales_columns else None
+    if center == "auto":
+        center = "biases" if whole.scaling.row_ridge < math.inf else "columns"
     how = chosen if scale == "auto" else scale
     scaling, moments = whole.loop.once(
         f"scaling {how} without the hold-out", lambda: fit_scaling(rows, hold_out, center, how)

@@ -109,19 +109,36 @@ def test_a_few_raters_who_agree_do_not_make_a_constant():
     assert predict_all(fit(ratings))[6:, 0].mean() < 3
 
 
+def test_a_narrow_table_is_filled_about_as_well_as_by_its_true_covariance():
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(3, 10))
+    table = rng.normal(size=(1000, 3)) @ loadings + 0.5 * rng.normal(size=(1000, 10))
+    X, covariance = np.where(rng.random(table.shape) < 0.3, np.nan, table), loadings.T @ loadings
+    best = [
+        covariance[:, seen]
+        @ np.linalg.solve(covariance[seen][:, seen] + np.eye(seen.sum()) / 4, x[seen])
+        for x, seen in zip(X, ~np.isnan(X), strict=True)
+    ]
+    found, with_row_biases = (
+        fit(X, "auto", center=each).transform(X) for each in ("auto", "biases")
+    )
+    assert gap_rmse(found, table, X) < 1.05 * gap_rmse(best, table, X)
+    assert gap_rmse(found, table, X) < 0.9 * gap_rmse(with_row_biases, table, X)
+
+
 def test_biases_are_recovered_and_shrunk_where_entries_are_few():
     rng = np.random.default_rng(0)
     truth = 3 + rng.normal(size=(300, 1)) + rng.normal(size=(1, 60))
     X = np.where(rng.random(truth.shape) < 0.5, truth + rng.normal(size=truth.shape), np.nan)
     X[0], X[0, 0] = np.nan, 50
-    model = fit(X, 1e3, scale=None)
+    model = fit(X, 1e3, center="biases", scale=None)
     # Means of 30 and of 150 entries err by 0.2 together, and the outlier adds a little.
     assert gap_rmse(predict_all(model)[1:], truth[1:], X[1:]) < 0.3
     assert 0.3 * 47 < model.row_bias_[0] < 0.9 * 47
 
 
 @pytest.mark.parametrize("scale", [None, "columns", "rows", "both"])
-@pytest.mark.parametrize("center", [None, "mean", "biases"])
+@pytest.mark.parametrize("center", [None, "mean", "columns", "biases"])
 def test_folding_in_a_fitted_row_reproduces_its_predictions(center, scale):
     data = (X + 2) * np.linspace(1, 2, 120)[:, None]
     model = fit(data, center=center, scale=scale, unshrink=center is None, tol=1e-8)
