@@ -42,8 +42,8 @@ CASES: dict[str, Callable[[], None]] = {
     "binding_cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=22, r=10),
     "defaults": _defaults,
     **{name: partial(_run, name) for name in ("scoring", "small", "shapes")},
-    "workers": partial(two_against_one, workload(200, alpha=60.0, max_rank=96), 400 * MB),
-    "beyond-memory": partial(beyond_memory, workload(1000, alpha=100.0, max_rank=8)),
+    "workers": partial(two_against_one, workload(200, alpha=60.0, max_rank=96), 250 * MB),
+    "beyond-memory": partial(beyond_memory, workload(1000, alpha=20.0, max_rank=6)),
     "netflix": headlines.netflix,
     "million": headlines.million,
 }

@@ -111,8 +111,8 @@ def test_a_few_raters_who_agree_do_not_make_a_constant():
 
 def test_a_narrow_table_is_filled_about_as_well_as_by_its_true_covariance():
     rng = np.random.default_rng(0)
-    loadings = rng.normal(size=(3, 10))
-    table = rng.normal(size=(1000, 3)) @ loadings + 0.5 * rng.normal(size=(1000, 10))
+    scores, loadings = rng.normal(size=(1000, 3)), rng.normal(size=(3, 10))
+    table = scores @ loadings + 0.5 * rng.normal(size=(1000, 10))
     X, covariance = np.where(rng.random(table.shape) < 0.3, np.nan, table), loadings.T @ loadings
     best = [
         covariance[:, seen]
