@@ -14,7 +14,7 @@ from pydantic import model_validator
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest import ledger
-from sparsedist.ingest.ahead import chain_ahead
+from sparsedist.ingest.ahead import ahead, chain_ahead
 from sparsedist.ingest.entries import EntrySorter, pack
 from sparsedist.ingest.ids import IdMap, keys_of
 from sparsedist.ingest.options import Column, Options, TableOptions
@@ -106,7 +106,7 @@ class RatingsReader(Reader, PairOptions):
             if previous and n_held:
                 counts.update({key: previous.attributes["summary"][key] for key in counts})
                 sorter.add(_stored_entries(previous))
-            sorter.add(self._entries(files[n_held:], users, items, counts))
+            sorter.add(ahead(self._entries(files[n_held:], users, items, counts)))
             if sorter.n_entries == 0:
                 raise no_rows(files, counts["skipped_rows"])
             steps: tuple[Callable[[], Any], ...] = (
