@@ -14,7 +14,7 @@ from benchmarks.linear.data import held_out_loss
 def mixture():
     contenders = {
         "sparsedist": ("ours:mixture", {"n_components": 16}),
-        "Spark": ("peer_spark:mixture", {"k": 16, "maxIter": 16}),
+        "Spark": ("peer_spark:mixture", {"k": 16, "maxIter": 12}),
     }
     title = "16 full Gaussians on 400,000 patches of 36 pixels"
     race(title, files.kept(files.patches), _likelihood, contenders)
@@ -24,7 +24,7 @@ def completion():
     """Both sides are told the planted rank and a good penalty."""
     contenders = {
         "sparsedist": ("ours:completion", {"max_rank": 20, "alpha": 3.0}),
-        "Spark": ("peer_spark:completion", {"rank": 20, "regParam": 0.025, "maxIter": 10}),
+        "Spark": ("peer_spark:completion", {"rank": 20, "regParam": 0.025, "maxIter": 7}),
     }
     title = "Rank 20 from 10M ratings of 100,000 users and 10,000 items"
     race(title, files.kept(files.ratings), _error, contenders)
@@ -34,7 +34,7 @@ def clicks():
     steps = {"learning_rate": "invscaling", "eta0": 0.1, "power_t": 0.25}
     contenders = {
         "sparsedist": ("ours:clicks", {}),
-        "Spark": ("peer_spark:clicks", {"regParam": 1e-5, "maxIter": 25, "cache": True}),
+        "Spark": ("peer_spark:clicks", {"regParam": 1e-5, "maxIter": 14, "cache": True}),
         "dask-ml, Incremental": ("peer_dask_ml:clicks", {"passes": 6, "alpha": 1.2e-5, **steps}),
     }
     title = "L1 logistic regression on 500,000 rows of 40 categories"

@@ -161,5 +161,6 @@ def _block_sums(block: Block, scorer: Scorer) -> _Sums:
     level = np.minimum(chance * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.intp)
     gaps = np.bincount(level, weight * (chance - outcome), _CALIBRATION_BINS)
     loss, hits, predicted, observed = (weight @ each for each in (losses, right, chance, outcome))
+    assert block.y is not None
     trend = _trend(chances, truth, weight * np.isin(block.y, scorer.classes))
     return _Sums(loss, hits, predicted, observed, ranks.reshape(-1, 2, _BINS), gaps, trend)
