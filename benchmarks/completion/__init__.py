@@ -43,7 +43,9 @@ CASES: dict[str, Callable[[], None]] = {
     "defaults": _defaults,
     **{name: partial(_run, name) for name in ("scoring", "small", "shapes")},
     "workers": partial(two_against_one, workload(200, alpha=60.0, max_rank=96), 250 * MB),
-    "beyond-memory": partial(beyond_memory, workload(1000, alpha=20.0, max_rank=6)),
+    "beyond-memory": partial(
+        beyond_memory, workload(1000, alpha=20.0, max_rank=6), 750 * MB, (0.5, 4.05)
+    ),
     "netflix": headlines.netflix,
     "million": headlines.million,
 }
