@@ -4,7 +4,6 @@ from benchmarks.embedding import cases, scaling, shapes
 
 CASES = {
     "approximate": cases.approximate,
-    "million": cases.million,
     "exact": cases.exact,
     "few-features": cases.few_features,
     "scaling": cases.scaling,

@@ -42,27 +42,16 @@ def _against_peers(title: str, X: np.ndarray) -> None:
 
 def approximate() -> None:
     _against_peers("sentence embeddings", sentences.embeddings())
-    _against_peers("patches less their means", patches(100_000, 64, centred=True))
     for n_features in 8, 64:
         _against_peers("patches", patches(100_000, n_features))
-
-
-def million() -> None:
-    from benchmarks.embedding import peer_faiss
-
-    for n_features in 8, 64:
-        X = patches(1_000_000, n_features)
-        judge = Judge(X, 1000)
-        timings = [_ours(X, judge, "approximate", 1)[0], peer_faiss.inverted(X, judge)]
-        show(f"Graph: patches, {len(X):,} × {n_features}", timings)
 
 
 def exact() -> None:
     from benchmarks.embedding import peer_faiss
 
     inputs = {
-        "patches": patches(100_000, 64),
-        "isotropic noise": noise(50_000, 64),
+        "patches": patches(50_000, 64),
+        "isotropic noise": noise(30_000, 64),
         "sentence embeddings": sentences.embeddings(),
     }
     for title, X in inputs.items():
@@ -74,7 +63,7 @@ def exact() -> None:
 def few_features() -> None:
     from benchmarks.embedding.peer_trees import trees
 
-    for n_features in 1, 2, 3, 4, 6:
+    for n_features in 1, 2, 3, 4:
         X = noise(200_000, n_features)
         judge = Judge(X, 500)
         timings = [_ours(X, judge, "exact", 3)[0], *trees(X, judge)]

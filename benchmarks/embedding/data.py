@@ -24,12 +24,12 @@ def noise(n_rows: int, n_features: int) -> np.ndarray:
 
 
 def sheet(n_rows: int, n_features: int, dtype: str = "float64") -> da.Array:
-    """Any number of noisy rows from one curved four-dimensional sheet, made lazily."""
-    turn = np.random.default_rng(0).normal(size=(4, n_features)).astype(np.float32) / 2
+    """Any number of noisy rows from one curved three-dimensional sheet, made lazily."""
+    turn = np.random.default_rng(0).normal(size=(3, n_features)).astype(np.float32) / 2
 
     def make(block: np.ndarray, block_id: tuple[int, int]) -> np.ndarray:
         rng = np.random.default_rng([1, *block_id])
-        X = np.sin(rng.standard_normal((len(block), 4), np.float32) @ turn)
+        X = np.sin(rng.standard_normal((len(block), 3), np.float32) @ turn)
         return (X + 0.2 * (rng.random(X.shape, np.float32) - 0.5)).astype(dtype)
 
     frame = da.zeros((n_rows, n_features), dtype=dtype, chunks=(2**21 // n_features, -1))

@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sparsedist.arrays import Array, Matrix
 from sparsedist.embedding import projection
 from sparsedist.embedding.anchors import sum_anchor_residuals
+from sparsedist.embedding.embed import embed
 from sparsedist.embedding.plan import (
     SECONDS_PER_ENTRY,
     Method,
@@ -19,13 +20,12 @@ from sparsedist.embedding.plan import (
 from sparsedist.embedding.points import Metric, Source, Space
 from sparsedist.embedding.residuals import Residuals, sum_residuals
 from sparsedist.embedding.twins import without_twins
-from sparsedist.engine import Block, FitLoop, map_rows, open_rows
+from sparsedist.engine import FitLoop, map_rows, open_rows
 from sparsedist.engine.inputs import working_dtype
 from sparsedist.errors import InputError
 from sparsedist.estimator import Estimator, fitting
 from sparsedist.parameters import Count, Fraction, NonNegative, Positive, Seed, Url
 
-_CHUNK_ROWS = 1024
 _HIDDEN_DIRECTIONS = (
     ": rows or columns repeat others or are constant, or one is on a scale that drowns the rest, "
     "as a timestamp or a stand-in for missing values can be"
@@ -125,11 +125,11 @@ class NPE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         """(X − mean_) @ components_ᵀ, for any rows."""
         X = self._matrix(X)
         return map_rows(
-            _embed,
+            embed,
             X,
             (Space(self.metric), self.mean_, self.components_),
-            self.accepts,
-            seconds_per_entry=5e-10 + 2e-11 * len(self.components_),
+            self.accepts._replace(scan=self.metric == "cosine"),
+            seconds_per_entry=2e-10 + 1e-11 * len(self.components_),
             dtype=working_dtype(X.dtype),
             width=len(self.components_),
         )
@@ -180,14 +180,3 @@ class NPE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         )
         self.components_ = components.astype(source.rows.dtype)
         self.mean_ = np.ldexp(spread.mean, source.space.exponent).astype(source.rows.dtype)
-
-
-def _embed(block: Block, model: tuple[Space, Array, Array]) -> Array:
-    space, mean, components = model
-    X = space.coordinates(block)
-    embedded = np.empty((len(X), len(components)), X.dtype)
-    # Centring first loses no digits; doing it in chunks keeps the copy in the cache.
-    for start in range(0, len(X), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
-        embedded[rows] = (X[rows] - mean) @ components.T
-    return embedded

@@ -45,7 +45,7 @@ class Plan(NamedTuple):
 def check_memory(X: Matrix) -> None:
     """Refuse rows so many that a thread could not hold one of their parts and its visitors."""
     workers, n_bytes = Workers(), math.prod(X.shape) * working_dtype(X.dtype).itemsize
-    room = MOST_PARTS * workers.memory() // (4 * workers.threads())
+    room = MOST_PARTS * workers.memory() // (6 * workers.threads())
     if n_bytes > room:
         raise InputError(
             f"X is {X.shape[0]:,} × {X.shape[1]:,}, or {format_bytes(n_bytes)} as dense rows, but "

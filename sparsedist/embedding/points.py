@@ -81,7 +81,8 @@ class Source:
     def sum(self, function: Callable[[Points, Any], T], model: Any = None, combine: Any = add) -> T:
         """A round over the points, as `Rows.sum`."""
         twins = [self.twins] if self.twins else []
-        return self.rows.sum(_on_points, (function, self.space, model), *twins, combine=combine)
+        total: T = self.rows.sum(_on_points, (function, self.space, model), *twins, combine=combine)
+        return total
 
     def take(self, ids: Array) -> Points:
         """Those of the ascending `ids` that are points, on the driver."""

@@ -61,7 +61,7 @@ def _add_parts(
         graph, sums = PartGraph(layout), []
         axes = graph.value(basis)
         for home, stretch, count, audit in batch:
-            others = [graph.at(i, _rows_at, stretch) for i in np.flatnonzero(count)]
+            others = [graph.at(i, _rows_at, stretch) for i in np.flatnonzero(count).tolist()]
             inputs = toured[home], stretch, others, axes, audit
             sums.append(graph.at(home, _sum_stretch, *inputs))
         so_far = add([so_far, *graph.run(sums)[0]])

@@ -55,7 +55,8 @@ def stow(value: Any, together: int = 1) -> Stowed:
         worker = get_worker()
     folder = worker.local_directory if worker else dask.config.get("temporary-directory", None)
     buffers: list[pickle.PickleBuffer] = []
-    outline, spans = pickle.dumps(value, 5, buffer_callback=buffers.append), []
+    spans: list[tuple[int, int]] = []
+    outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
     handle, path = tempfile.mkstemp(prefix="sparsedist-", dir=folder)
     limit = (worker and worker.memory_manager.memory_limit) or MEMORY_LIMIT
     stowed = Stowed(_Record(path, outline, spans, int(_WEIGHT * limit / together)))
@@ -91,7 +92,7 @@ def wait_for_paused(client: Any) -> None:
         time.sleep(0.05)
 
 
-class _Sweeper(WorkerPlugin):
+class _Sweeper(WorkerPlugin):  # type: ignore[misc]
     """Removes a task's files with its result, also if the driver has died."""
 
     name = "sparsedist-stowed-values"

@@ -82,7 +82,7 @@ def _plan_visits(homes: range, traffic: Array) -> list[_Visit]:
     """`traffic` has the bytes that each of the homes sends to each part. Hosts take turns."""
     by_host = []
     for host, sent in enumerate(traffic.T):
-        sizes = {}
+        sizes: dict[_Party, float] = {}
         for home, n_bytes in zip(homes, sent, strict=True):
             count = math.ceil(n_bytes / GUEST_BYTES)
             sizes |= {_Party(home, number, count): n_bytes / count for number in range(count)}

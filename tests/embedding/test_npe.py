@@ -160,6 +160,19 @@ def test_the_order_of_the_rows_does_not_matter():
     assert_allclose(ordered.components_, NPE(3).fit(X).components_, atol=1e-9)
 
 
+@pytest.mark.parametrize("n_components", [1, 9, 17, 70])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_transform_is_the_centred_product_and_names_bad_values(n_components, dtype):
+    rows = (sheet(301, 75) + 100).astype(dtype)
+    model = NPE(n_components).fit(rows)
+    expected = (rows.astype(float) - model.mean_) @ model.components_.T
+    assert_allclose(model.transform(rows), expected, atol=50 * np.finfo(dtype).eps)
+    for value, found in (np.nan, "NaN"), (-np.inf, "infinity"):
+        rows[300, 74] = value
+        with pytest.raises(InputError, match=f"{found} at row 300, column 74"):
+            model.transform(rows)
+
+
 def test_new_rows_are_transformed_lazily_and_after_a_save(tmp_path):
     model, new = NPE(3).fit(X), sheet(50, seed=1)
     model.save(tmp_path)
