@@ -139,10 +139,12 @@ def _complete(
 
 def _with_gaps(X: Array, weight: Array, density: Density, want: Want) -> tuple[float, Results]:
     factors, dense = _kernel_factors(density), density.factors.ndim == 3
+    precisions, (k, d) = precisions_of(density.factors) if dense else factors, density.means.shape
+    if dense:
+        factors = padded(factors.mT, (1, 1, lane_count(np.float64, wide=True)), np.float64)
     model = Components(density.means, factors, np.empty(0), density.log_peaks, _LOG_CUTOFF[X.dtype])
-    precisions = precisions_of(density.factors) if dense else factors
-    k, d = density.means.shape
-    out = _results(len(X), k, len(factors), d, dense, np.float64, {want, "scores", "labels"})
+    width = round_up(d, lane_count(np.float64))
+    out = _results(len(X), k, len(factors), width, dense, np.float64, {want, "scores", "labels"})
     inputs = read_only((X.astype(np.float64), weight, model, precisions))
     return expect_with_gaps(*inputs, out), out
 

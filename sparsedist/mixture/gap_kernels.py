@@ -12,6 +12,8 @@ import numpy as np
 
 from sparsedist.arrays import Array
 from sparsedist.kernels.jit import inline, kernel
+from sparsedist.kernels.simd import add_to, lanes, load, load_wide, splat_wide, wide_lanes
+from sparsedist.kernels.simd import total as sum_of_lanes
 from sparsedist.mixture.kernels import Components, Results
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -21,13 +23,16 @@ _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 def expect_with_gaps(
     X: Array, weight: Array, model: Components, precisions: Array, out: Results
 ) -> float:
-    """As `kernels.expect`. `precisions` has the shape of `model.factors`; nothing is padded."""
+    """As `kernels.expect`, but dense factors are transposed: (k or 1, d, d padded to wide vectors).
+
+    `precisions` is (k or 1, d, d), or (k, 1, d) if they are diagonal.
+    """
     n_components, n_features = model.means.shape
     diagonal = out.second.shape[1] == 1
     gaps, n_gaps = np.zeros(n_features, np.int64), -1
     roots = np.zeros(precisions.shape)  # for each covariance, R with RᵀR = P_mm⁻¹
     gains, odds, pending = np.zeros(len(roots)), np.zeros(n_components), np.zeros(len(roots))
-    deviations, spare = np.zeros((n_components, n_features)), np.zeros(n_features)
+    deviations, spare = np.zeros((n_components, out.first.shape[1])), np.zeros(n_features)
     log_likelihood = 0.0
     for row in range(len(X)):
         if row == 0 or not _same_gaps(X[row], X[row - 1]):
@@ -112,7 +117,7 @@ def _condition(precision: Array, gaps: Array, root: Array, diagonal: bool) -> fl
 def _fill_gaps(deviation: Array, precision: Array, gaps: Array, root: Array, spare: Array) -> None:
     """deviation[m] = −RᵀR · (P · deviation)[m], where deviation[m] starts at zero."""
     for a in range(len(gaps)):
-        spare[a] = _dot(precision[gaps[a]], deviation, len(deviation))
+        spare[a] = _dot(precision[gaps[a]], deviation, len(precision))
     for a in range(len(gaps)):
         entry = _dot(root[a], spare, a + 1)
         for b in range(a + 1):
@@ -122,11 +127,15 @@ def _fill_gaps(deviation: Array, precision: Array, gaps: Array, root: Array, spa
 @inline
 def _distance(deviation: Array, factor: Array, diagonal: bool) -> float:
     distance = 0.0
-    for i in range(len(deviation)):
-        if diagonal:
-            distance += factor[0, i] * deviation[i] ** 2
-        else:
-            distance += _dot(factor[i], deviation, len(deviation)) ** 2
+    if diagonal:
+        for j in range(factor.shape[1]):
+            distance += factor[0, j] * deviation[j] ** 2
+        return distance
+    for i in range(0, factor.shape[1], wide_lanes(factor)):
+        whitened = splat_wide(factor, 0)
+        for j in range(min(i + wide_lanes(factor), len(factor))):
+            whitened += load_wide(factor, (j, i)) * deviation[j]
+        distance += sum_of_lanes(whitened * whitened)
     return distance
 
 
@@ -142,14 +151,14 @@ def _dot(left: Array, right: Array, length: int) -> float:
 def _add_row(deviation: Array, share: float, k: int, out: Results) -> None:
     out.counts[k] += share
     second = out.second[k % len(out.second)]
-    for i in range(len(deviation)):
-        weighted = share * deviation[i]
-        out.first[k, i] += weighted
-        if out.second.shape[1] == 1:
-            second[0, i] += weighted * deviation[i]
+    for j in range(0, len(deviation), lanes(deviation)):
+        part = load(deviation, j)
+        add_to(out.first, (k, j), part * share)
+        if len(second) == 1:
+            add_to(second, (0, j), part * part * share)
         else:
-            for j in range(i + 1):
-                second[i, j] += weighted * deviation[j]
+            for i in range(j, len(deviation)):
+                add_to(second, (i, j), part * (share * deviation[i]))
 
 
 @inline

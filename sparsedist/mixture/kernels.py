@@ -215,7 +215,7 @@ def _add_covariances(
     X: Array, means: Array, k: int, scratch: Scratch, n_members: int, out: Results
 ) -> None:
     """Gather √r(x − μ) into a buffer, whose Gram matrix is then the second moment."""
-    roots, deviations = scratch.shares, scratch.deviations
+    roots, deviations, gram = scratch.shares, scratch.deviations, out.second[k % len(out.second)]
     for m in range(n_members):
         roots[m] = np.sqrt(roots[m])
     for done in range(0, n_members, len(deviations)):
@@ -230,7 +230,7 @@ def _add_covariances(
             add_to(out.first, (k, j), first)
         for i in range(0, X.shape[1], 8):
             for j in range(0, min(i + 8, X.shape[1]), lanes(X)):
-                _add_gram_tile(deviations, n_rows, i, j, out.second[k % len(out.second)])
+                _add_gram_tile(deviations, n_rows, i, j, gram)
 
 
 @inline

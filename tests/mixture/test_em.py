@@ -84,11 +84,12 @@ def textbook_step(X, weights, means, covariances):
 
 
 @pytest.mark.parametrize("form", ["full", "tied", "diag"])
-@pytest.mark.parametrize("n_features", [1, 5])
+@pytest.mark.parametrize("n_features", [1, 5, 35])
 def test_gaps_are_marginalised_exactly(form, n_features):
     gappy = blobs(n_rows=150, n_features=n_features, missing=0.3, spread=1)
     gappy[7] = np.nan
-    options = start_for(blobs(n_features=n_features, spread=1), form) | {"reg_covar": 0}
+    options = start_for(blobs(n_features=n_features, spread=1), form)
+    options |= {"reg_covar": 0, "weights_init": [0.2, 0.5, 0.3]}
     before, after = (GaussianMixture(max_iter=n, **options).fit(gappy) for n in (0, 1))
     scores, r, means, covariances = textbook_step(
         gappy, before.weights_, before.means_, covariance_matrices(before)
