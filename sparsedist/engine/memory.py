@@ -1,4 +1,4 @@
-"""Give freed memory back to the system, but only when a worker runs short."""
+"""Keep a worker that runs short of memory going."""
 
 import ctypes
 import sys
@@ -10,6 +10,8 @@ from typing import Any
 
 # Dask starts to spill at 0.7 of a worker's limit.
 _SHORT = 0.6
+# Where the nanny restarts a worker: an error in the end, rather than a silent wait.
+_LAST_RESORT = 0.95
 _WATCH_SECONDS = 0.05
 
 
@@ -32,8 +34,16 @@ def _start_watching(worker: Any) -> None:
         while worker.status.name != "closed":
             if worker.monitor.get_process_memory() > _SHORT * limit:
                 trim(0)
+                if _is_stuck(worker):
+                    worker.memory_manager.memory_pause_fraction = _LAST_RESORT
             time.sleep(_WATCH_SECONDS)
 
     # A thread of its own, because a worker that Dask has paused runs no tasks.
     if limit:
         threading.Thread(target=watch, name="sparsedist-memory", daemon=True).start()
+
+
+def _is_stuck(worker: Any) -> bool:
+    """Paused, with no task to finish and no data to spill: nothing would ever resume it."""
+    in_memory = getattr(worker.data, "fast", ())
+    return worker.status.name == "paused" and not worker.state.executing and not in_memory

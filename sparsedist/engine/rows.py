@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from operator import getitem
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,8 +25,6 @@ T = TypeVar("T")
 
 # A round on a cluster takes about this long however little it does.
 _CLUSTER_ROUND_SECONDS = 0.03
-# The scheduler remembers every task behind a held value, in case a worker dies.
-_LONGEST_LINEAGE = 25
 
 
 @dataclass(frozen=True)
@@ -117,20 +114,6 @@ class Rows:
         _, held = graph.run(keep=self._visit(graph, function, model, per_block))
         return self.descended(held, per_block)
 
-    def update(
-        self,
-        function: Callable[..., tuple[T, Any]],
-        model: Any = None,
-        *per_block: PerBlock,
-        combine: Callable[[list[T]], T] = add,
-    ) -> tuple[T, PerBlock]:
-        """A round whose blocks return (statistics to add up, a new value to keep)."""
-        graph = self.graph()
-        pairs = self._visit(graph, function, model, per_block)
-        total = graph.combine([graph.call(getitem, pair, 0) for pair in pairs], combine)
-        values, held = graph.run([total], [graph.call(getitem, pair, 1) for pair in pairs])
-        return values[0], self.descended(held, per_block)
-
     def place(self, values: Sequence[Any]) -> PerBlock:
         """Hand one value for each block to the workers."""
         graph = Graph(self.workers)
@@ -174,11 +157,8 @@ class Rows:
         return block if self.cached else deferred(block)
 
     def descended(self, held: Sequence[Held], parents: Sequence[PerBlock]) -> PerBlock:
-        """`held`, computed from `parents`, with its lineage cut whenever that grows long."""
-        values = PerBlock(held, 1 + max((parent.lineage for parent in parents), default=0))
-        if self.workers.client is not None and values.lineage >= _LONGEST_LINEAGE:
-            return self.place(self.fetch(values))
-        return values
+        """`held`, computed from `parents`. The fit loop cuts a lineage that grows long."""
+        return PerBlock(held, 1 + max((parent.lineage for parent in parents), default=0))
 
     @property
     def cached(self) -> bool:

@@ -60,11 +60,11 @@ def _checksum_of_imports(module: str) -> int:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once for each package whose kernels are not in the cache."""
+    """Explains the wait, once for each algorithm whose kernels are not in the cache."""
 
     def on_start(self, compiling: Any) -> None:
         package = compiling.data["dispatcher"].py_func.__module__.split(".")
-        if package[0] == "sparsedist" and package[1] != "kernels":
+        if package[0] == "sparsedist" and package[1] not in ("kernels", "jobs"):
             _say_once(f"Compiling the {package[1]} kernels for this CPU; later runs reuse them")
 
     def on_end(self, compiling: Any) -> None:

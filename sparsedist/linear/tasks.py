@@ -107,7 +107,9 @@ def _hands(
     """The task's rows. The round's tasks take turns to add a few of each block to `probes`."""
     blocks, n_cuts = [], len(order.cuts)
     turns = min(order.width, n_cuts)
-    for number, (block, cut) in enumerate(zip(opened(sources), order.cuts, strict=True)):
+    reads = opened(sources)
+    for number, cut in enumerate(order.cuts):
+        block = next(reads)
         if probes is not None and (number - order.place) % turns == 0:
             size = _PROBE_ROWS // max(order.width, n_cuts) + 1
             step = max((cut.stop - cut.start) // size, 1)
@@ -117,6 +119,7 @@ def _hands(
         else:
             seed = None if order.seed is None else order.seed + number
             yield Hand([block], [cut], problem.coding, seed)
+        del block  # before the next is read
     if blocks:
         yield Hand(blocks, order.cuts, problem.coding, order.seed)
 
@@ -135,6 +138,7 @@ def _learn(hands: Iterator[Hand], order: Order, problem: Problem, tables: Array)
             with np.errstate(over="ignore", invalid="ignore"):  # the solver looks for divergence
                 tallies[:, column] += halves @ losses
         t, half = t + order.boost * float(hand.weights.sum()), max(half - len(hand.weights), 0)
+        del hand  # it holds its block
     return tallies
 
 

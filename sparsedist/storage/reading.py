@@ -162,6 +162,9 @@ def _lazy(
     for index, (start, stop) in enumerate(pairwise(bounds)):
         key = (name, index, *(0 for _ in shape[1:]))
         task = read(start, stop)
+        if len(bounds) == 2:
+            # Dask would fuse the source into its only reader, and give one key two meanings.
+            task = task.substitute({source.key: DataNode(None, source.value)})
         tasks[key] = Task(key, task.func, *task.args)
     layer = _ReadLayer(tasks)
     layer.url = url

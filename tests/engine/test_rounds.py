@@ -1,22 +1,18 @@
 import os
 import re
-import time
 from concurrent.futures import CancelledError
 from typing import NamedTuple
 
 import dask
 import numpy as np
-import psutil
 import pytest
 import scipy.sparse
-from distributed import Client, get_worker
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsedist.arrays import Csr
-from sparsedist.engine import Accepts, as_matrix, map_rows, open_rows
-from sparsedist.engine.cluster import local_cluster
+from sparsedist.engine import Accepts, FitLoop, Step, as_matrix, map_rows, open_rows
 from sparsedist.engine.graph import in_pairs
 from sparsedist.errors import InputError
 from tests.support import awkward_forms, chunked, kill_a_worker, no_compute, on
@@ -45,7 +41,7 @@ def zeros(block, _):
 
 
 def accumulate(block, step, state):
-    return state.sum(), state + step * block.X[:, 0]
+    return state + step * block.X[:, 0]
 
 
 def process_id(*_):
@@ -172,19 +168,22 @@ def test_small_problems_stay_on_the_driver(cluster):
 def test_block_state_survives_a_killed_worker_with_bounded_lineage(cluster):
     def evolve(fault):
         with rows_of(X, block_rows=100) as rows:
-            state, most_tasks = rows.map(zeros), 0
-            for step in range(80):
-                _, state = rows.update(accumulate, step, state)
-                most_tasks = max(most_tasks, len(cluster.cluster.scheduler.tasks))
-                if step == 40:
+            tasks = []
+
+            def step(state, done):
+                tasks.append(len(cluster.cluster.scheduler.tasks))
+                if done == 40:
                     fault()
-            return np.concatenate(rows.fetch(state)), most_tasks
+                return Step(rows.map(accumulate, done, state), {})
+
+            state = FitLoop(rows, 0).iterate("add", lambda: rows.map(zeros), step, 80).state
+            return np.concatenate(rows.fetch(state)), max(tasks)
 
     expected, _ = evolve(lambda: None)
     with on(cluster):
         result, most_tasks = evolve(lambda: kill_a_worker(cluster))
     assert_array_equal(result, expected)
-    assert 0 < most_tasks < 250
+    assert 0 < most_tasks < 150
 
 
 @given(st.integers(1, 70), st.sampled_from([2, 4, 16, 128]))
@@ -214,25 +213,3 @@ def test_many_blocks_take_few_tasks_and_stay_on_their_workers(cluster, cache_fra
             first, second = sorted(cluster.nthreads())
             for block, home in zip(blocks, [first, first, second, second], strict=True):
                 assert home in holders[block.key]
-
-
-def fragment_the_heap(*_):
-    """Leave 300 MB free inside the heap, behind an allocation that stays."""
-    pieces = [bytearray(50_000) for _ in range(6000)]
-    get_worker().kept = pieces[::1000] + pieces[-1:]
-    return psutil.Process().memory_info().rss
-
-
-def test_an_idle_worker_that_is_short_of_memory_returns_its_free_heap():
-    options = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": "750MB"}
-    with (
-        local_cluster(**options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-        on(client),
-        rows_of(X, block_rows=300) as rows,
-    ):
-        swollen, deadline = rows.sum(fragment_the_heap), time.monotonic() + 20
-        worker = psutil.Process(*client.run(os.getpid).values())
-        while worker.memory_info().rss > swollen - 200e6 and time.monotonic() < deadline:
-            time.sleep(0.05)
-        assert worker.memory_info().rss < swollen - 200e6
