@@ -12,6 +12,7 @@ CASES = {
     "small": shapes.small,
     "shapes": shapes.shapes,
     "workers": scaling.workers,
+    "workers-mod": scaling.workers_mod,
     "beyond-memory": scaling.beyond,
     "denoising-scale": scaling.denoising,
     "quality": quality.known_results,

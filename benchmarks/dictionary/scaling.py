@@ -19,7 +19,9 @@ _CHUNK_BYTES = 32 * 2**20
 
 def workers() -> None:
     two_against_one(_workload(16), 1000 * MB)
-    two_against_one(_workload(16, batch_size=65_536, max_iter=3), 1000 * MB)
+
+
+def workers_mod() -> None:
     two_against_one(_workload(16, method="mod", max_iter=1), 1000 * MB)
 
 

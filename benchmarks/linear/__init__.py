@@ -171,5 +171,5 @@ CASES = {
     "scoring": shapes.scoring,
     "shapes": shapes.sweep,
     "workers": partial(scaling.two_against_one, FROM_ZARR, 2000 * scaling.MB, repeats=3),
-    "beyond-memory": partial(scaling.beyond_memory, FROM_ZARR),
+    "beyond-memory": partial(scaling.beyond_memory, FROM_ZARR, 900 * scaling.MB),
 }
