@@ -11,8 +11,6 @@ from sparsedist.arrays import like
 from sparsedist.engine.threads import run_task
 from sparsedist.engine.workers import Held, Workers
 
-__all__ = ["Graph", "Held", "Ref", "Workers", "add", "deferred", "nested"]
-
 # A value in a graph under construction.
 Ref: TypeAlias = Any
 Combine: TypeAlias = Callable[[list[Any]], Any]

@@ -14,10 +14,11 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from sparsedist.arrays import Csr, Matrix, read_only, slice_rows, stack_rows
 from sparsedist.engine.blocks import Accepts, Block, make_block
-from sparsedist.engine.graph import Graph, Workers
+from sparsedist.engine.graph import Graph
 from sparsedist.engine.inputs import is_lazy
 from sparsedist.engine.plan import plan_blocks
 from sparsedist.engine.threads import run_task
+from sparsedist.engine.workers import Workers
 
 
 def map_rows(

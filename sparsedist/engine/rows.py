@@ -13,10 +13,11 @@ from xxhash import xxh3_128
 
 from sparsedist.arrays import Array, Csr, Matrix, read_only, stack_rows
 from sparsedist.engine.blocks import Accepts, Block, make_block
-from sparsedist.engine.graph import Graph, Held, Ref, Workers, add, deferred, in_pairs, nested
+from sparsedist.engine.graph import Graph, Ref, add, deferred, in_pairs, nested
 from sparsedist.engine.inputs import as_column, is_lazy, is_sparse, working_dtype
 from sparsedist.engine.plan import MAX_BLOCK_BYTES, plan_blocks
 from sparsedist.engine.threads import serial_blas
+from sparsedist.engine.workers import Held, Workers
 from sparsedist.errors import InputError
 from sparsedist.regroup import regroup
 from sparsedist.storage.encoding import digest

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 
 from sparsedist.arrays import Array, Csr, read_only
-from sparsedist.engine import Block, Rows
-from sparsedist.engine.graph import add
+from sparsedist.engine import Block, Rows, add
 from sparsedist.linear.losses import HINGE, LOSSES, row_losses
 from sparsedist.linear.scoring import Weights, block_probabilities
 from sparsedist.linear.state import State, positives

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from sparsedist.engine import Block, Graph, Rows
-from sparsedist.engine.graph import Ref
+from sparsedist.engine import Block, Graph, Ref, Rows
 from sparsedist.linear.hands import Cut, copy_out
 
 # For one task: blocks, as an argument for `graph.call`, and a cut of each.

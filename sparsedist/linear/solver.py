@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsedist.arrays import Array
-from sparsedist.engine import FitLoop, Graph, PerBlock, Rows, Step
-from sparsedist.engine.graph import Ref
+from sparsedist.engine import FitLoop, Graph, PerBlock, Ref, Rows, Step
 from sparsedist.errors import InputError
 from sparsedist.linear.reader import in_turn, together
 from sparsedist.linear.schedule import Schedule, count_slots
