@@ -38,8 +38,8 @@ def _run(module: str) -> None:
 
 CASES: dict[str, Callable[[], None]] = {
     "jester": lambda: _race("Jester", data.jester(SHARED_DATA), 450, 80, cmfrec=34, r=15),
-    "power_law": lambda: _race("Power law, 5M entries", _power_law(), 70, 48, cmfrec=13, r=6),
-    "binding_cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=22, r=10),
+    "power-law": lambda: _race("Power law, 5M entries", _power_law(), 70, 48, cmfrec=13, r=6),
+    "binding-cap": lambda: _race("Power law, 5M entries", _power_law(), 15, 20, cmfrec=22, r=10),
     "defaults": _defaults,
     **{name: partial(_run, name) for name in ("scoring", "small", "shapes")},
     "workers": partial(two_against_one, workload(200, alpha=60.0, max_rank=96), 250 * MB),

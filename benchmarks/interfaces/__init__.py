@@ -6,6 +6,7 @@ from benchmarks.interfaces import applying, memory, startup, training
 
 CASES = {
     "startup": startup.commands,
+    "compile": startup.first_use,
     "threads": partial(training.interfaces, on_cluster=False),
     "cluster": partial(training.interfaces, on_cluster=True),
     "apply": applying.actions,

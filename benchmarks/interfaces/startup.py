@@ -1,6 +1,7 @@
 """How long each command takes in a fresh process, on a job with almost nothing to compute."""
 
 import json
+import os
 import subprocess
 import sys
 from functools import partial
@@ -13,8 +14,9 @@ from benchmarks.interfaces.workloads import SMALL_ROWS, WORKLOADS
 _BARE_FIT = "import sparsedist as sd; sd.GaussianMixture(16).fit(sd.read_zarr('x.zarr'))"
 
 
-def python(*arguments: str, cwd: str | None = None) -> None:
-    subprocess.run([sys.executable, *arguments], cwd=cwd, check=True, capture_output=True)
+def python(*arguments: str, cwd: str | None = None, **variables: str) -> None:
+    command, env = [sys.executable, *arguments], os.environ | variables
+    subprocess.run(command, cwd=cwd, env=env, check=True, capture_output=True)
 
 
 def write_job(job: dict[str, Any], folder: str) -> str:
@@ -43,3 +45,18 @@ def commands() -> None:
             time(f"`sparsedist {line}`{note}", repeats, "-m", "sparsedist", *line.split())
         time("A script that only fits the estimator", 2, "-c", _BARE_FIT)
         time("A script that only imports `sklearn.mixture`", 2, "-c", "import sklearn.mixture")
+
+
+def first_use() -> None:
+    """The same job twice, the first time with no compiled kernels at all."""
+    print("\n| `sparsedist run`, seconds | First use | Afterwards | Compiling |\n|---|---|---|---|")
+    for name, workload in WORKLOADS.items():
+        with workload.stored(20 * SMALL_ROWS) as folder:
+            times = []
+            for output in ("first", "second"):
+                command = "-m", "sparsedist", "run", write_job(workload.job(folder, output), folder)
+                run = partial(python, *command, cwd=folder, NUMBA_CACHE_DIR=f"{folder}/kernels")
+                times.append(best_of(1, run)[0])
+        print(
+            f"| {name} | {times[0]:.1f} | {times[1]:.1f} | {times[0] - times[1]:.1f} |", flush=True
+        )

@@ -167,7 +167,6 @@ CASES = {
     "raw-text": raw_text,
     "many-tasks": many_tasks,
     "small": shapes.small,
-    "cold": shapes.cold,
     "scoring": shapes.scoring,
     "shapes": shapes.sweep,
     "workers": partial(scaling.two_against_one, FROM_ZARR, 2000 * scaling.MB, repeats=3),

@@ -1,8 +1,5 @@
 """Small inputs, scoring, and a sweep over solvers and shapes, against scikit-learn's SGD."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import warnings
 from functools import partial
@@ -32,19 +29,6 @@ def small():
     ):
         models = ours(random_state=0), peer(penalty="l1", random_state=0)
         _fits(title, [model.fit for model in models], rows, truth, held_out=1000, repeats=7)
-
-
-def cold():
-    """A default fit and its scoring in a new process, with no compiled kernels."""
-    program = (
-        "import sparsedist as sd; from benchmarks.linear.data import click_log; "
-        "X, y = click_log(2000); sd.SparseLinearClassifier().fit(X, y).predict_proba(X)"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "check": True}
-        run = partial(subprocess.run, [sys.executable, "-c", program], **options)
-        first, second = (best_of(1, run)[0] for _ in range(2))
-    print(f"\nA new process takes {first:.1f} s with compiling, and {second:.1f} s after")
 
 
 def scoring():
