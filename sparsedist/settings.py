@@ -17,8 +17,6 @@ DEFAULTS = {
     "checkpoint-share": 0.05,
     # A state above this size bypasses the driver: the workers write it beside the checkpoint.
     "driver-state-bytes": 32 * 2**20,
-    # Jobs set this, so that a crash between the fit and its commit can still resume.
-    "keep-checkpoints": False,
     # How long to wait on a cluster that has no workers.
     "worker-wait-seconds": 300.0,
 }

@@ -12,6 +12,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,6 +26,18 @@ from sparsedist.storage.checkpoints import Checkpoint
 
 S = TypeVar("S")
 logger = logging.getLogger(__name__)
+# Not in Dask's configuration, which all threads share.
+_keeping = ContextVar("keeping_checkpoints", default=False)
+
+
+@contextmanager
+def keeping_checkpoints() -> Iterator[None]:
+    """Finished fits leave their checkpoints, so that a crash before the commit can still resume."""
+    token = _keeping.set(True)
+    try:
+        yield
+    finally:
+        _keeping.reset(token)
 
 
 class Step(NamedTuple, Generic[S]):
@@ -89,7 +102,7 @@ class FitLoop:
         return outcome
 
     def finish(self) -> None:
-        if self._checkpoint and not setting("keep-checkpoints"):
+        if self._checkpoint and not _keeping.get():
             self._checkpoint.remove()
 
     @contextmanager

@@ -4,9 +4,9 @@ import time
 import warnings
 from typing import Any
 
-import dask
 from sklearn.exceptions import ConvergenceWarning
 
+from sparsedist.engine.loop import keeping_checkpoints
 from sparsedist.engine.progress import timing
 from sparsedist.errors import GateError
 from sparsedist.jobs.recipes.recipe import Training
@@ -49,7 +49,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
             model.set_params(checkpoint=checkpoints)
     options = recipe.Options.model_validate(spec.options)
     with (
-        dask.config.set({"sparsedist.keep-checkpoints": True}),
+        keeping_checkpoints(),
         warnings.catch_warnings(),
         timing() as stages,
     ):

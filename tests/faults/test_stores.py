@@ -22,6 +22,7 @@ from sparsedist.storage import places
 from sparsedist.storage.versions import VersionedStore
 from tests.faults.jobs import learnt, make_job
 from tests.mixture.data import blobs
+from tests.support import at_step, checkpoint_every_step
 
 
 @pytest.fixture(autouse=True)
@@ -155,6 +156,18 @@ def test_two_overlapping_runs_commit_once(tmp_path, anywhere, monkeypatch):
         sum(name.endswith("/means_/zarr.json") for name in places.list_files(f"{anywhere}/both"))
         == 1
     )
+
+
+def test_a_running_job_does_not_make_another_threads_fit_keep_its_checkpoint(tmp_path):
+    model = sd.GaussianMixture(2, checkpoint=tmp_path / "own")
+    with (
+        checkpoint_every_step(),
+        ThreadPoolExecutor(1) as other,
+        at_step(1, lambda: other.submit(model.fit, blobs()).result()),
+    ):
+        run_job(load_job(make_job("gaussian_mixture", tmp_path)))
+    assert model.converged_
+    assert not places.list_files(tmp_path / "own")
 
 
 def test_the_loser_of_a_race_builds_on_the_winner(tmp_path, monkeypatch):
