@@ -45,7 +45,7 @@ def validator():
 
 
 @pytest.mark.usefixtures("_beside_example_data")
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page, validator):
     """The flows' example is run in tests/flows, and Dask's settings in tests/deploy."""
     names = {}

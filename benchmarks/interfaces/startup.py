@@ -57,6 +57,5 @@ def first_use() -> None:
                 command = "-m", "sparsedist", "run", write_job(workload.job(folder, output), folder)
                 run = partial(python, *command, cwd=folder, NUMBA_CACHE_DIR=f"{folder}/kernels")
                 times.append(best_of(1, run)[0])
-        print(
-            f"| {name} | {times[0]:.1f} | {times[1]:.1f} | {times[0] - times[1]:.1f} |", flush=True
-        )
+        first, second = times
+        print(f"| {name} | {first:.1f} | {second:.1f} | {first - second:.1f} |", flush=True)

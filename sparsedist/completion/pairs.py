@@ -57,8 +57,8 @@ def predict_pairs(rows: Matrix, columns: Matrix, scorer: PairScorer) -> Matrix:
 def predictions(rows: Array, columns: Array, scorer: PairScorer, *, clip: bool = True) -> Array:
     """In float64, for positions that are within bounds or −1."""
     (left, effects, right, table), out = scorer, np.empty(len(rows))
-    pairs = (np.ascontiguousarray(each, np.int64) for each in (rows, columns))
-    _predict(*read_only((*pairs, np.ascontiguousarray(left), *effects, right, table)), clip, out)
+    i, j = (np.ascontiguousarray(each, np.int64) for each in (rows, columns))
+    _predict(*read_only((i, j, np.ascontiguousarray(left), *effects, right, table)), clip, out)
     return out
 
 

@@ -32,8 +32,8 @@ def embed(block: Block, model: tuple[Space, Array, Array]) -> Array:
     X = space.coordinates(block)
     panels, out = as_panels(components, X.dtype), np.empty((len(X), len(components)), X.dtype)
     widths = round_up(X.shape[1], lane_count(X.dtype)), panels.shape[2]
-    scratch = (aligned_zeros((_TILE_ROWS, width), X.dtype) for width in widths)
-    if not np.isfinite(_embed(*read_only((X, mean.astype(X.dtype), panels)), *scratch, out)):
+    tile, sums = (aligned_zeros((_TILE_ROWS, width), X.dtype) for width in widths)
+    if not np.isfinite(_embed(*read_only((X, mean.astype(X.dtype), panels)), tile, sums, out)):
         make_block(block.X, None, None, block.start, Accepts())  # names the value
     return out
 

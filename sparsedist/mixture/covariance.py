@@ -89,7 +89,8 @@ def scatter(vectors: Array, weights: Array, like: Array) -> Array:
 
 def per_covariance(counts: Array, like: Array) -> Array:
     """The count behind each covariance of `like`, shaped to broadcast against it."""
-    return counts.reshape(len(like), -1).sum(axis=1).reshape(-1, *[1] * (like.ndim - 1))
+    sums: Array = counts.reshape(len(like), -1).sum(axis=1)
+    return sums.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def whitening_factors(covariances: Array) -> Array:

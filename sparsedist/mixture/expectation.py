@@ -192,4 +192,4 @@ def _statistics(log_likelihood: float, out: Results, n_features: int, scale: flo
         lower = out.second[:, :n_features, :n_features]
         second = np.where(np.tri(n_features, dtype=bool), lower, lower.transpose(0, 2, 1))
     sums = Statistics(log_likelihood, out.counts, out.first[:, :n_features], second)
-    return sums if scale == 1 else Statistics(*(part * scale for part in sums))
+    return sums if scale == 1 else Statistics._make(part * scale for part in sums)

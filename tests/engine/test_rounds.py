@@ -168,10 +168,11 @@ def test_small_problems_stay_on_the_driver(cluster):
 def test_block_state_survives_a_killed_worker_with_bounded_lineage(cluster):
     def evolve(fault):
         with rows_of(X, block_rows=100) as rows:
-            tasks = []
+            # Other tests' tasks stay until Python collects their futures.
+            tasks, earlier = [], set(cluster.cluster.scheduler.tasks)
 
             def step(state, done):
-                tasks.append(len(cluster.cluster.scheduler.tasks))
+                tasks.append(len(set(cluster.cluster.scheduler.tasks) - earlier))
                 if done == 40:
                     fault()
                 return Step(rows.map(accumulate, done, state), {})

@@ -1,3 +1,4 @@
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsedist.ingest import READERS
+from sparsedist.jobs.running import run_job
 from sparsedist.jobs.trained import Trained
 from sparsedist.registry import MODELS
 from sparsedist.storage.nodes import FORMAT
@@ -37,3 +39,18 @@ def test_stored_models_and_data_sets_open_whole(root, name):
     assert_allclose(close.mean(), 1, atol=0.01 if "dictionary" in name else 0)
     for key, array in found.items():
         assert_array_equal(array, expected[key])
+
+
+def test_a_stored_linear_model_goes_on_with_the_next_day_alone(root, tmp_path):
+    name, copy = "sparse_linear_classifier", shutil.copytree(root, tmp_path / "copy")
+    store = VersionedStore(copy / "models" / name)
+    before = Trained.read(store.get())
+    lines = (copy / "data/clicks/a.csv").read_text().splitlines(keepends=True)
+    (copy / "data/clicks/b.csv").write_text("".join(lines[:121]))
+
+    run_job(job_for(name, copy))
+
+    after = Trained.read(store.get())
+    assert [entry["name"] for entry in after.extras["ledger"]] == ["a.csv", "b.csv"]
+    assert after.metrics["rows so far"] == before.metrics["rows so far"] + 120
+    assert after.model.state_["t"] > before.model.state_["t"]
