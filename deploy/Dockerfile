@@ -1,6 +1,6 @@
 # One image for the Prefect server and worker and for the Dask scheduler and workers, so that
 # their packages always match. Build from the project's root:
-#   docker build -f deploy/Dockerfile -t sparsedist:0.1.0 .
+#   docker build -f deploy/Dockerfile -t sparsedist:0.2.0 .
 FROM python:3.11-slim-bookworm
 
 # Numba's cache is keyed by the CPU. Naming one keeps the kernels compiled below valid on every

@@ -9,7 +9,7 @@ x-keys: &keys
   AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?choose a secret key}
 
 x-sparsedist: &sparsedist
-  image: sparsedist:0.1.0
+  image: sparsedist:0.2.0
   build:
     context: ..
     dockerfile: deploy/Dockerfile

@@ -29,7 +29,7 @@ cluster:
             securityContext: {runAsNonRoot: true}
             containers:
               - name: worker
-                image: registry.example/sparsedist:0.1.0
+                image: registry.example/sparsedist:0.2.0
                 args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "4", --memory-limit, 15GB]
                 envFrom:
                   - secretRef: {name: storage}
@@ -42,7 +42,7 @@ cluster:
             securityContext: {runAsNonRoot: true}
             containers:
               - name: scheduler
-                image: registry.example/sparsedist:0.1.0
+                image: registry.example/sparsedist:0.2.0
                 args: [dask, scheduler]
                 ports:
                   - {name: tcp-comm, containerPort: 8786, protocol: TCP}

@@ -56,7 +56,7 @@ spec:
       securityContext: {runAsNonRoot: true}
       containers:
         - name: worker
-          image: registry.example/sparsedist:0.1.0
+          image: registry.example/sparsedist:0.2.0
           args: [prefect, worker, start, --pool, sparsedist, --type, process, --limit, "2"]
           envFrom:
             - secretRef: {name: prefect}
