@@ -81,7 +81,9 @@ class Observed:
     def _kept(self) -> PerBlock | None:
         rows = self.rows
         room = rows.workers.cache_room() if self._keep else -1
-        return rows.map(_prepare, self._how) if _CACHE_GROWTH * rows.n_bytes <= room else None
+        if _CACHE_GROWTH * rows.n_bytes > room:
+            return None
+        return PerBlock(rows.workers.spread(rows.map(_prepare, self._how).parts))
 
 
 def _visit(block: Block, view: _View, function: Callable[..., T], *args: Any) -> T:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import dask
 import dask.threaded
@@ -36,6 +37,7 @@ class Workers:
         self.client: Any = owner if hasattr(owner, "scheduler_info") else None
         if local and self.client is not None:
             self._get, self.client = dask.threaded.get, None
+        self._settled: WeakKeyDictionary[Held, str] = WeakKeyDictionary()
 
     def memory(self) -> int:
         """The bytes that all workers may use together."""
@@ -74,19 +76,20 @@ class Workers:
         return list(self.client.gather(list(held)))
 
     def spread(self, held: Sequence[Held]) -> list[Held]:
-        """Give each worker an even range of neighbouring values: Dask leaves short tasks put."""
+        """Give each worker an even range of neighbouring values. Tasks then come to them."""
         if self.client is None:
             return list(held)
-        holders = self.client.who_has(held)
+        holders, homes = self.client.who_has(held), self._homes(len(held))
         spread = [
             future
             if home in holders.get(future.key, ())
             else self.client.submit(
                 _moved, future, pure=False, workers=[home], allow_other_workers=True
             )
-            for future, home in zip(held, self._homes(len(held)), strict=True)
+            for future, home in zip(held, homes, strict=True)
         ]
         self._wait(spread)
+        self._settled.update(zip(spread, homes, strict=True))
         return spread
 
     def run(
@@ -95,17 +98,28 @@ class Workers:
         if self.client is None:
             values, kept = (run_chain if is_short_chain(tasks) else self._get)(tasks, [fetch, keep])
             return list(values), [DataNode(None, value) for value in kept]
+        homes = self._beside_their_input(tasks)
+        homes |= self._made_at_home(tasks, keep) if spread else {}
         # Values travel in the graph on purpose: scattered ones die with their worker.
         with (
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
-            self._made_at_home(tasks, keep) if spread else nullcontext(),
+            preferring(homes),
         ):
             futures = self.client.get(tasks, fetch + keep, sync=False)
         self._wait(futures)
         fetched, held = self.fetch(futures[: len(fetch)]), futures[len(fetch) :]
         return fetched, self.spread(held) if spread else held
 
-    def _made_at_home(self, tasks: Mapping[Any, Any], keys: list[Any]) -> Any:
+    def _beside_their_input(self, tasks: Mapping[Any, Any]) -> dict[Any, list[str]]:
+        """Left to itself, Dask sends for a block whenever its worker has a task or two waiting."""
+        known, homes = {held.key: home for held, home in self._settled.items()}, {}
+        for key, task in tasks.items():
+            places = {known[each] for each in getattr(task, "dependencies", ()) if each in known}
+            if len(places) == 1:
+                homes[key] = list(places)
+        return homes
+
+    def _made_at_home(self, tasks: Mapping[Any, Any], keys: list[Any]) -> dict[Any, list[str]]:
         """Run each of `keys`, and the tasks behind it, on the worker that is to keep it."""
         homes, pending = {}, list(zip(keys, self._homes(len(keys)), strict=True))
         while pending:
@@ -113,7 +127,7 @@ class Workers:
             if key in tasks and key not in homes:
                 homes[key] = [home]
                 pending.extend((each, home) for each in getattr(tasks[key], "dependencies", ()))
-        return dask.annotate(workers=defaultdict(list, homes).__getitem__, allow_other_workers=True)
+        return homes
 
     def _homes(self, count: int) -> list[str]:
         """A worker for each of so many values. No run of blocks is split between two."""
@@ -141,6 +155,13 @@ class Workers:
                     future.exception(timeout=_POLL_SECONDS)
                 except TimeoutError:
                     self._slots()
+
+
+def preferring(homes: Mapping[Any, list[str]]) -> Any:
+    """Inside, tasks go to their `homes`, unless those are gone or another worker is idle."""
+    if not homes:
+        return nullcontext()
+    return dask.annotate(workers=defaultdict(list, homes).__getitem__, allow_other_workers=True)
 
 
 def _moved(value: Any) -> Any:
