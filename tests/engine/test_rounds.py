@@ -1,6 +1,8 @@
 import os
 import re
+import time
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import dask
@@ -214,3 +216,31 @@ def test_many_blocks_take_few_tasks_and_stay_on_their_workers(cluster, cache_fra
             first, second = sorted(cluster.nthreads())
             for block, home in zip(blocks, [first, first, second, second], strict=True):
                 assert home in holders[block.key]
+
+
+def process_id_after_a_while(block, _):
+    time.sleep(0.02)
+    return os.getpid()
+
+
+def test_a_round_leaves_each_block_with_its_worker(cluster):
+    """Even where sending for a block looks cheaper to Dask than waiting for its worker."""
+    with on(cluster), no_work_stealing(cluster), rows_of(X, block_rows=38) as rows:
+        first = rows.collect(process_id)
+        for _ in range(3):
+            graph = rows.graph()
+            shared = graph.call(np.zeros, 10**5)
+            blocks = [rows.block(graph, index) for index in range(rows.n_blocks)]
+            visits = [graph.call(process_id_after_a_while, block, shared) for block in blocks]
+            assert graph.run(visits)[0] == first
+    assert first == [first[0]] * 4 + [first[-1]] * 4 != [first[0]] * 8
+
+
+@contextmanager
+def no_work_stealing(client):
+    stealing = client.cluster.scheduler.extensions["stealing"]
+    client.sync(stealing.stop)
+    try:
+        yield
+    finally:
+        client.sync(stealing.start)
