@@ -24,7 +24,7 @@ class Workload(NamedTuple):
     fit: Callable[[str], Callable[[], str]]
 
 
-def two_against_one(workload: Workload, n_bytes: int, repeats: int = 1) -> None:
+def two_against_one(workload: Workload, n_bytes: int, repeats: int = 2) -> None:
     """A whole fit from Zarr on two worker processes, on one, and on this process's threads."""
     timings = []
     with _stored(workload, n_bytes // 16) as (small, _), _stored(workload, n_bytes) as (full, size):

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def kernel(function: F) -> F:
     # Numba's cache goes by this name and watches only the kernel's own file. After an upgrade it
     # would otherwise serve code with the old steps of other files inlined.
     function.__qualname__ += f"_{_checksum_of_imports(function.__module__):08x}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     try:
         compiled.enable_caching()
     except RuntimeError:
@@ -39,9 +40,9 @@ def inline(function: F) -> F:
     """Compile a step of a kernel into its callers, so that vectors stay in registers.
 
     A step cannot allocate or return arrays: it is built without reference counting, whose atomic
-    operations would otherwise run on every call.
+    operations would otherwise run on every call. Python cannot call it, which saves compiling.
     """
-    return cast(F, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 
 @cache
