@@ -4,7 +4,6 @@ A CPU multiplies twice as many of the first a cycle as it does float32, and some
 of the second.
 """
 
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -42,22 +41,19 @@ def pack(_: Any, floats: Any) -> Any:
 flip = lanewise(lambda builder, words, mask, _: builder.xor(words, mask))
 
 
-def _multiply_and_add(builder: Any, sums: Any, words: Any, others: Any, width: int) -> Any:
-    """LLVM knows this pattern for halves, and makes it one instruction on x86."""
-    each = 32 // width
-    narrow, wide = (ir.VectorType(ir.IntType(n), each * sums.type.count) for n in (width, 32))
-    extend = builder.sext if width == 16 else builder.zext
+def _multiply_and_add_halves(builder: Any, sums: Any, words: Any, others: Any) -> Any:
+    """LLVM knows this pattern, and makes it one instruction on x86."""
+    narrow, wide = (ir.VectorType(ir.IntType(n), 2 * sums.type.count) for n in (16, 32))
     products = builder.mul(
-        builder.sext(builder.bitcast(words, narrow), wide),
-        extend(builder.bitcast(others, narrow), wide),
+        *(builder.sext(builder.bitcast(x, narrow), wide) for x in (words, others))
     )
-    places = (sums.type(list(range(first, wide.count, each))) for first in range(each))
+    places = (sums.type(list(range(first, wide.count, 2))) for first in (0, 1))
     terms = [builder.shuffle_vector(products, products, place) for place in places]
-    return builder.add(sums, reduce(builder.add, terms))
+    return builder.add(sums, builder.add(*terms))
 
 
 def _multiply_and_add_bytes(builder: Any, sums: Any, words: Any, others: Any) -> Any:
-    """The same for bytes, a register at a time."""
+    """The same for bytes, a register at a time. It needs `MULTIPLIES_BYTES`."""
 
     def lanes(one: Any, other: Any, start: int, count: int) -> Any:
         mask = ir.VectorType(_INT32, count)(list(range(start, start + count)))
@@ -73,13 +69,11 @@ def _multiply_and_add_bytes(builder: Any, sums: Any, words: Any, others: Any) ->
     return lanes(low, high, 0, 2 * half)
 
 
-def _adder(width: int) -> Any:
+def _adder(multiply_and_add: Any) -> Any:
     def define(_: Any, sums: Any, words: Any, word: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             others = broadcast(context, builder, args[2], signature.args[2], words)
-            if width == 8 and MULTIPLIES_BYTES:
-                return _multiply_and_add_bytes(builder, args[0], args[1], others)
-            return _multiply_and_add(builder, args[0], args[1], others, width)
+            return multiply_and_add(builder, args[0], args[1], others)
 
         return sums(sums, words, word), generate
 
@@ -88,7 +82,8 @@ def _adder(width: int) -> Any:
 
 # (sums, words, word): add the dot product of each of `words` with one `word`, whose bytes count as
 # unsigned.
-add_half_products, add_byte_products = _adder(16), _adder(8)
+add_half_products = _adder(_multiply_and_add_halves)
+add_byte_products = _adder(_multiply_and_add_bytes)
 
 
 @intrinsic

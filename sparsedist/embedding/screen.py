@@ -122,7 +122,7 @@ def round_rows(X: Array, rows: Array, centre: Array, screen: Screen, out: Rounde
         for j in range(0, depth, lanes(X)):
             first = _centred(X, row, centre, j) * stretch
             second = _centred(X, row, centre, j + depth) * stretch
-            if screen.in_bytes:
+            if MULTIPLIES_BYTES and screen.in_bytes:
                 third = _centred(X, row, centre, j + 2 * depth) * stretch
                 fourth = _centred(X, row, centre, j + 3 * depth) * stretch
                 words = flip(pack((first, second, third, fourth)), out.flipped)
@@ -151,8 +151,9 @@ def fill_slab(X: Array, start: int, stop: int, centre: Array, screen: Screen) ->
                 screen.panels[p, j, lane] = points.words[lane, j]
         # The queries' bytes are 128 too high.
         excess = splat_wide(screen.panels, 0)
-        for j in range(screen.panels.shape[1] if screen.in_bytes else 0):
-            excess = add_byte_products(excess, load_wide(screen.panels, (p, j, 0)), _TOP_BITS)
+        if MULTIPLIES_BYTES and screen.in_bytes:
+            for j in range(screen.panels.shape[1]):
+                excess = add_byte_products(excess, load_wide(screen.panels, (p, j, 0)), _TOP_BITS)
         store(screen.offsets, p * width, screen.error - excess)
         coarsest = max(coarsest, largest(load_wide(points.scales, 0)))
         store(screen.scales, p * width, load_wide(points.scales, 0))
@@ -168,7 +169,8 @@ def score_panel(screen: Screen, p: int, n_queries: int) -> None:
     words, panels, at = screen.queries.words, screen.panels, p * wide_lanes(screen.panels)
     for b in range(0, n_queries, 4):
         first = second = third = fourth = load_wide(screen.offsets, at)
-        if screen.in_bytes:
+        # The constant keeps this branch from other CPUs, which cannot compile it.
+        if MULTIPLIES_BYTES and screen.in_bytes:
             for j in range(panels.shape[1]):
                 column = load_wide(panels, (p, j, 0))
                 first = add_byte_products(first, column, words[b, j])

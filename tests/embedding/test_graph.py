@@ -58,8 +58,9 @@ def test_exact_mode_misses_nothing_in_float32(name):
 @pytest.mark.parametrize("name", ["noise", "tight clusters far apart", "wild outliers", "spikes"])
 @pytest.mark.parametrize("in_bytes", [False, True])
 def test_neither_screen_hides_a_neighbour(monkeypatch, name, in_bytes):
-    monkeypatch.setattr(screen, "MULTIPLIES_BYTES", in_bytes)
-    monkeypatch.setattr(screen, "FEWEST_FEATURES_IN_BYTES", 1)
+    if in_bytes and not screen.MULTIPLIES_BYTES:
+        pytest.skip("this CPU does not multiply bytes")
+    monkeypatch.setattr(screen, "FEWEST_FEATURES_IN_BYTES", 1 if in_bytes else np.inf)
     X = hard_inputs()["noise"] ** 9 if name == "spikes" else hard_inputs()[name]
     X = X[:3000].astype(np.float32)
     assert recall(X, neighbor_graph(X, 6)[0], np.arange(0, 3000, 3)) == 1
