@@ -1,7 +1,8 @@
 """Notice data in which rows occur many times over, as when a log has been loaded twice.
 
 Copies bring no evidence, so the automatic penalty must not weaken with them. Rows that are alike by
-nature, as with a few categorical features, do bring evidence, and their labels differ.
+nature, as with a few categorical features, do bring evidence. Their counts vary by chance, whereas
+copying makes every count a multiple of one number.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from sparsedist.kernels.jit import inline, kernel
 _SAMPLE_ROWS = 16_384
 # The penalty for fewer rows than this would be too blunt a cure.
 FEWEST_DISTINCT = 1000
+# Fewer counts than this could share a factor by chance.
+_FEWEST_COUNTS = 32
 
 
 class Sample(NamedTuple):
@@ -38,21 +41,14 @@ def sample_of(block: Block, n_rows: int) -> Sample:
     return Sample(hashes[chosen], block.y[chosen])
 
 
-def count_copies(samples: list[Sample], n_rows: int, *, classify: bool) -> float:
-    """How often the typical row occurs, in the class where that is least."""
+def count_copies(samples: list[Sample], n_rows: int) -> float:
+    """How many times over the rows, with their labels, have been given."""
     hashes, y = map(np.concatenate, zip(*samples, strict=True))
-    order = np.argsort(hashes)
-    hashes, y = hashes[order], y[order]
-    first = np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)]
-    if first.all():
+    features, labels = (np.unique(each, return_inverse=True)[1] for each in (hashes, y))
+    counts = np.unique(features * len(y) + labels, return_counts=True)[1]
+    if len(counts) < _FEWEST_COUNTS:
         return 1.0
-    starts, group = np.flatnonzero(first), np.cumsum(first) - 1
-    disputed = np.logical_or.reduceat(y != y[starts][group], starts)[group]
-    # A row whose features also come with another label stands for itself.
-    counts, distinct = np.where(disputed, 1, np.bincount(group)[group]), first | disputed
-    counts, y = counts[distinct], y[distinct]
-    kinds = [counts[y == label] for label in np.unique(y)] if classify else [counts]
-    return max(min(*(float(np.median(each)) for each in kinds), n_rows / FEWEST_DISTINCT), 1.0)
+    return min(float(np.gcd.reduce(counts)), n_rows / FEWEST_DISTINCT)
 
 
 @inline

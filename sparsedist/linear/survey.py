@@ -90,7 +90,7 @@ def survey(rows: Rows, questions: Questions) -> Survey:
         rows.n_blocks > _FEW_BLOCKS and max(target_explained, sketch_explained) < _MOST_EXPLAINED,
         unit or 1.0,
         measured,
-        count_copies(samples, rows.n_rows, classify=classify) if samples else 1.0,
+        count_copies(samples, rows.n_rows) if samples else 1.0,
     )
 
 

@@ -198,6 +198,28 @@ def test_rows_that_are_alike_by_nature_are_no_copies(rate):
     assert Classifier(max_iter=1).fit(rows, y).state_["distinct"] == 100_000
 
 
+def categories(rng, n_rows, n_levels):
+    levels = rng.integers(n_levels, size=n_rows)
+    return scipy.sparse.csr_array((np.ones(n_rows), levels, np.arange(n_rows + 1))), levels
+
+
+def test_labels_that_follow_from_a_category_are_learnt():
+    rows, levels = categories(np.random.default_rng(0), 200_000, 3000)
+    assert Classifier(random_state=0).fit(rows, levels % 2).score(rows, levels % 2) == 1
+    assert Regressor(random_state=0).fit(rows, np.sin(levels)).score(rows, np.sin(levels)) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_events_in_a_few_categories_get_their_weights(seed):
+    rng = np.random.default_rng(seed)
+    rows, levels = categories(rng, 400_000, 1000)
+    risky = rng.choice(1000, 3, replace=False)
+    y = np.isin(levels, risky) & (rng.random(len(levels)) < 0.1)
+    model = Classifier(random_state=0).fit(rows, y)
+    assert model.state_["distinct"] == 400_000
+    assert set(np.argsort(model.coef_[0])[-3:]) == set(risky)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3, 20])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_scores_and_probabilities_equal_their_formulas(n_classes, dtype):
