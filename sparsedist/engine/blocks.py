@@ -33,6 +33,11 @@ class Block(NamedTuple):
     start: int = 0
     has_nan: bool = False
 
+    @property
+    def weights(self) -> Array:
+        """`weight`, or ones if there is none."""
+        return np.ones(self.X.shape[0]) if self.weight is None else self.weight
+
 
 def make_block(X: Matrix, y: Matrix, weight: Matrix, start: int, accepts: Accepts) -> Block:
     """Convert and check the rows that begin at row `start` of the input."""

@@ -79,32 +79,43 @@ class Search:
             return starts.from_groups(gather, centres, form, floor)
         if n_given == len(given):
             return Mixture(*map(np.asarray, given))
-        sample, centres = self._grouped_sample(size, given, attempt)
-        found = starts.from_groups(partial(starts.group_statistics, sample), centres, form, floor)
-        start = Mixture(*(a if b is None else b for a, b in zip(found, given, strict=True)))
-        if n_given or len(self.sample.block.X) == rows.n_rows:
-            return start
+        rng = self.solver.loop.rng("start", size, attempt)
+        sample = self.sample.block
+        if given.means is None:
+            centres = starts.choose_centres(sample, size, self.method, rng)
+        else:
+            centres = given.means.astype(rows.dtype)
+        candidates = [self._from_centres(sample, centres, given, rng)]
+        by_distance = given.means is None and not self.method.startswith("random")
+        if by_distance and size > 1 and rows.n_rows > starts.SEEDING_ROWS:
+            sample, n_strays = with_strays(rows, sample, centres)
+            if n_strays:
+                centres = starts.choose_centres(sample, size, self.method, rng, n_strays)
+                candidates.append(self._from_centres(sample, centres, given, rng))
+        if len(candidates) == 1 and (n_given or len(sample.X) == rows.n_rows):
+            return candidates[0]
         cost = expectation.seconds_per_entry(size, rows.n_features, form)
         with open_rows(
             sample.X, expectation.ACCEPTS, seconds_per_entry=cost, weight=sample.weight
         ) as sampled_rows:
-            return self.solver.rehearse(sampled_rows, start)
+            judge = self.solver._replace(rows=sampled_rows)
+            if not n_given:
+                names = "EM on a sample", "EM on a sample, from its far rows"
+                candidates = list(map(judge.rehearse, names, candidates))
+            # Scattered far rows would each take a component that the clusters need more.
+            return max(candidates, key=judge.log_likelihood) if candidates[1:] else candidates[0]
 
-    def _grouped_sample(self, size: int, given: starts.Given, attempt: int) -> tuple[Block, Array]:
-        """The sample with its groups as `y`, and their centres: the given means, or by `method`."""
-        sample, rows = self.sample.block, self.solver.rows
-        rng = self.solver.loop.rng("start", size, attempt)
-        if given.means is not None:
-            centres = given.means.astype(rows.dtype)
+    def _from_centres(
+        self, sample: Block, centres: Array, given: starts.Given, rng: np.random.Generator
+    ) -> Mixture:
+        """The mixture of the sample's groups around `centres`, apart from what is `given`."""
+        if self.method == "random" and given.means is None:
+            groups = rng.dirichlet(np.ones(len(centres)), len(sample.X))
         else:
-            centres = starts.choose_centres(sample, size, self.method, rng)
-            if self.method == "random":
-                return sample._replace(y=rng.dirichlet(np.ones(size), len(sample.X))), centres
-            if self.method != "random_from_data" and size > 1 and rows.n_rows > starts.SEEDING_ROWS:
-                sample, n_strays = with_strays(rows, sample, centres)
-                if n_strays:
-                    centres = starts.choose_centres(sample, size, self.method, rng, n_strays)
-        return sample._replace(y=nearest_centre(starts.filled(sample), centres)[0]), centres
+            groups = nearest_centre(starts.filled(sample), centres)[0]
+        gather = partial(starts.group_statistics, sample._replace(y=groups))
+        found = starts.from_groups(gather, centres, self.solver.form, self.solver.floor)
+        return Mixture(*(a if b is None else b for a, b in zip(found, given, strict=True)))
 
 
 def bic(log_likelihood: float, n_rows: float, n_parameters: int) -> float:

@@ -62,10 +62,9 @@ class Solver(NamedTuple):
 
         return self.loop.iterate(name, lambda: State(start()), step, self.max_iter)
 
-    def rehearse(self, sample: Rows, start: Mixture) -> Mixture:
-        """Take the many early steps on a sample, where they are cheap."""
-        on_sample = self._replace(rows=sample)
-        mixture = on_sample.run("EM on a sample", lambda: start).state.mixture
+    def rehearse(self, name: str, start: Mixture) -> Mixture:
+        """Take the many early steps on rows that are a sample, where they are cheap."""
+        sample, mixture = self.rows, self.run(name, lambda: start).state.mixture
         if self.form.shared:
             return mixture
         # A rare component has too few rows here to span the space. Widen it, or it would stay
@@ -95,4 +94,4 @@ def _sampled_scores(block: Block, model: tuple[Density, float, int]) -> Array:
     density, share, seed = model
     kept = np.random.default_rng([seed, block.start]).random(len(block.X)) < share
     scores = -block_anomaly_scores(Block(block.X[kept], has_nan=block.has_nan), density)
-    return np.array([scores, np.ones(len(scores)) if block.weight is None else block.weight[kept]])
+    return np.array([scores, block.weights[kept]])

@@ -41,7 +41,7 @@ def with_strays(rows: Rows, sample: Block, centres: Array) -> tuple[Block, int]:
     if share * found.costs.sum() <= _MATTERS * costs[kept].sum() / len(centres):
         return sample, 0
     X = np.vstack([sample.X[kept], found.X])
-    weight = np.r_[_weights(sample)[kept], share * found.weight]
+    weight = np.r_[sample.weights[kept], share * found.weight]
     return Block(X, weight=weight, has_nan=rows.has_nan), len(found.X)
 
 
@@ -49,7 +49,7 @@ def _find(block: Block, model: tuple[Array, Array | None, float]) -> _Found:
     centres, means, cutoff = model
     costs = _costs(block, centres, means)
     far = np.flatnonzero(costs > cutoff)
-    found = _Found(count_weighted(block, None), costs[far], block.X[far], _weights(block)[far])
+    found = _Found(count_weighted(block, None), costs[far], block.X[far], block.weights[far])
     return _farthest([found])
 
 
@@ -61,8 +61,4 @@ def _farthest(parts: list[_Found]) -> _Found:
 
 
 def _costs(block: Block, centres: Array, means: Array | None) -> Array:
-    return np.asarray(_weights(block) * nearest_centre(filled(block, means), centres)[1])
-
-
-def _weights(block: Block) -> Array:
-    return np.ones(len(block.X)) if block.weight is None else block.weight
+    return np.asarray(block.weights * nearest_centre(filled(block, means), centres)[1])

@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import adjusted_rand_score
 
 import sparsedist as sd
 from sparsedist import GaussianMixture
@@ -263,3 +264,10 @@ def test_far_rows_too_few_for_the_sample_get_a_component(seed, missing):
     data[:-6][rng.random((len(data) - 6, 4)) < missing] = np.nan
     model = GaussianMixture(3, random_state=seed).fit(data)
     assert_allclose(np.sort(model.weights_) * len(data), [6, 60_000, 60_000], rtol=0.01)
+
+
+def test_scattered_far_cells_do_not_take_the_clusters_components():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], 30_000)
+    data = rng.normal(size=(len(labels), 4)) + 6 * labels[:, None]
+    data[rng.choice(len(data), 4), np.arange(4)] = -9999
+    assert adjusted_rand_score(labels, fit(data, n_init=3).predict(data)) > 0.99
