@@ -28,14 +28,17 @@ def watch_this_worker() -> None:
 
 @cache
 def _start_watching(worker: Any) -> None:
-    trim, limit = ctypes.CDLL(None).malloc_trim, worker.memory_manager.memory_limit
+    trim, manager = ctypes.CDLL(None).malloc_trim, worker.memory_manager
+    limit, pauses_at = manager.memory_limit, manager.memory_pause_fraction
 
     def watch() -> None:
         while worker.status.name != "closed":
-            if worker.monitor.get_process_memory() > _SHORT * limit:
+            if (used := worker.monitor.get_process_memory() / limit) > _SHORT:
                 trim(0)
-                if _is_stuck(worker):
-                    worker.memory_manager.memory_pause_fraction = _LAST_RESORT
+            if used < pauses_at:
+                manager.memory_pause_fraction = pauses_at
+            elif _is_stuck(worker):
+                manager.memory_pause_fraction = _LAST_RESORT
             time.sleep(_WATCH_SECONDS)
 
     # A thread of its own, because a worker that Dask has paused runs no tasks.

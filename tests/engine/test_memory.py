@@ -50,8 +50,15 @@ def test_an_idle_worker_that_is_short_of_memory_returns_its_free_heap(small_work
     assert worker.memory_info().rss < swollen - 100e6
 
 
+def pause_threshold(dask_worker):
+    return dask_worker.memory_manager.memory_pause_fraction
+
+
 @pytest.mark.timeout(60)
-def test_a_paused_worker_with_nothing_to_free_goes_on(rows):
+def test_a_paused_worker_with_nothing_to_free_goes_on_and_may_pause_later(small_worker, rows):
     rows.sum(take_ballast)
     time.sleep(1)  # Dask looks ten times a second, and pauses the worker at 0.8
     assert rows.sum(size) > 0.8 * LIMIT
+    small_worker.run(lambda dask_worker: delattr(dask_worker, "ballast"))
+    time.sleep(1)
+    assert list(small_worker.run(pause_threshold).values()) == [0.8]
