@@ -2,13 +2,15 @@
 
 import time
 import warnings
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
 from sparsedist.engine.loop import keeping_checkpoints
 from sparsedist.engine.progress import timing
-from sparsedist.errors import GateError
+from sparsedist.errors import ConflictError, GateError, StoreError
 from sparsedist.jobs.recipes.recipe import Training
 from sparsedist.jobs.report import write_report
 from sparsedist.jobs.results import Result, scalars, show
@@ -37,7 +39,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
     for version, action in () if recipe.incremental else reversed(versions.values()):
         decides = version == draft.base or version.number == max(versions)
         if decides and version.fingerprint == fingerprint and action != "readmit":
-            places.remove(checkpoints)
+            places.discard(checkpoints)
             if action == "reject":
                 raise _rejection(spec, version)
             return _unchanged(spec, store, version, "was trained on this input with these settings")
@@ -49,6 +51,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
             model.set_params(checkpoint=checkpoints)
     options = recipe.Options.model_validate(spec.options)
     with (
+        _yielding_to_a_winner(store, versions.keys()),
         keeping_checkpoints(),
         warnings.catch_warnings(),
         timing() as stages,
@@ -77,7 +80,7 @@ def train(spec: Train, input_version: int | None = None) -> Result:
         rejection=verdict,
         sources=trained.sources if verdict else (),
     )
-    places.remove(checkpoints)
+    places.discard(checkpoints)
     tidy(store, spec.keep)
     if version.rejection:
         raise _rejection(spec, version)
@@ -85,6 +88,17 @@ def train(spec: Train, input_version: int | None = None) -> Result:
     if trained.metrics.get("converged") is False:
         message += "; the fit stopped at max_iter before converging"
     return Result("train", True, message, _where(store, version) | scalars(trained.metrics))
+
+
+@contextmanager
+def _yielding_to_a_winner(store: VersionedStore, known: Set[int]) -> Iterator[None]:
+    """A run that commits the same work first deletes the checkpoint files that this one uses."""
+    try:
+        yield
+    except (StoreError, FileNotFoundError) as error:
+        if store.versions().keys() <= known:
+            raise
+        raise ConflictError("another run has committed a version meanwhile") from error
 
 
 def _fingerprint(spec: Train, data: Dataset, draft: Draft, skipped: frozenset[str]) -> str:

@@ -44,5 +44,6 @@ class Checkpoint:
             return None
 
     def remove(self) -> None:
-        places.remove(self.url)
-        places.remove(self.parts)
+        """An overlapping fit may be writing here, which is no reason to fail a finished one."""
+        places.discard(self.url)
+        places.discard(self.parts)

@@ -19,6 +19,7 @@ from sparsedist.jobs import retrying
 from sparsedist.jobs.loading import load_job
 from sparsedist.jobs.running import run_job
 from sparsedist.storage import places
+from sparsedist.storage.checkpoints import Checkpoint
 from sparsedist.storage.versions import VersionedStore
 from tests.faults.jobs import learnt, make_job
 from tests.mixture.data import blobs
@@ -156,6 +157,20 @@ def test_two_overlapping_runs_commit_once(tmp_path, anywhere, monkeypatch):
         sum(name.endswith("/means_/zarr.json") for name in places.list_files(f"{anywhere}/both"))
         == 1
     )
+
+
+def test_a_run_whose_checkpoint_the_winner_deletes_finds_the_work_done(tmp_path, monkeypatch):
+    job, write = load_job(make_job("gaussian_mixture", tmp_path)), Checkpoint.write
+
+    def lose_the_race(*_):
+        monkeypatch.setattr(Checkpoint, "write", write)
+        run_job(job)
+        raise FileNotFoundError
+
+    monkeypatch.setattr(Checkpoint, "write", lose_the_race)
+    with checkpoint_every_step():
+        assert not run_job(job)[0].changed
+    assert len(VersionedStore(tmp_path / "model").log()) == 1
 
 
 def test_a_running_job_does_not_make_another_threads_fit_keep_its_checkpoint(tmp_path):
