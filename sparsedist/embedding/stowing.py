@@ -4,18 +4,19 @@ Dask's own spilling reads a whole value back for every use, and then writes it o
 """
 
 import mmap
-import os
 import pickle
 import tempfile
 import time
 import weakref
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
 from distributed import WorkerPlugin, get_worker
+from distributed.diskutils import WorkSpace
 from distributed.protocol import dask_deserialize, dask_serialize
 from distributed.system import MEMORY_LIMIT
 
@@ -53,7 +54,8 @@ def stow(value: Any, together: int = 1) -> Stowed:
     worker = None
     with suppress(ValueError):
         worker = get_worker()
-    folder = worker.local_directory if worker else dask.config.get("temporary-directory", None)
+    own = None if worker else _own_folder(dask.config.get("temporary-directory", None))
+    folder = worker.local_directory if worker else own and own.dir_path
     buffers: list[pickle.PickleBuffer] = []
     spans: list[tuple[int, int]] = []
     outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
@@ -64,12 +66,24 @@ def stow(value: Any, together: int = 1) -> Stowed:
         sweeper = worker.plugins.setdefault(_Sweeper.name, _Sweeper())
         sweeper.paths[worker.get_current_task()].append(path)
     else:
-        weakref.finalize(stowed, os.remove, path)
+        weakref.finalize(stowed, _remove, path, own)
     with open(handle, "wb") as file:
         for buffer in buffers:
             file.write(bytes(_ALIGNMENT - file.tell() % _ALIGNMENT))
             spans.append((file.tell(), file.tell() + file.write(buffer.raw())))
     return stowed
+
+
+@cache
+def _own_folder(parent: str | None) -> Any:
+    """Like a worker's, it is locked while in use, and swept away by the next if abandoned."""
+    space = WorkSpace(Path(parent or tempfile.gettempdir(), "dask-scratch-space"))
+    return space.new_work_dir(prefix="sparsedist-")
+
+
+def _remove(path: str, _folder: Any) -> None:
+    """Holding the folder until now keeps it from being deleted first."""
+    Path(path).unlink(missing_ok=True)
 
 
 def opened(value: Any) -> Any:

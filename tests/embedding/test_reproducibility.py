@@ -1,6 +1,8 @@
 """With fixed blocks, every way of running a fit gives the same bits."""
 
 import os
+import subprocess
+import sys
 import time
 
 import dask
@@ -73,11 +75,25 @@ def test_parts_on_disk_give_the_same_model_and_leave_no_file(monkeypatch, tmp_pa
     monkeypatch.setattr("sparsedist.engine.Workers.run_length", lambda *_: 4)
     with (
         dask.config.set({"sparsedist.cache-fraction": 0, "temporary-directory": str(tmp_path)}),
-        at_step(1, lambda: seen.extend(tmp_path.iterdir())),
+        at_step(1, lambda: seen.extend(stowed_files(tmp_path))),
     ):
         assert_same(fit(chunked(X, 1700)), expected)
     assert len(seen) > 10
-    assert not list(tmp_path.iterdir())
+    assert not stowed_files(tmp_path)
+
+
+def stowed_files(folder):
+    return list(folder.glob("*/*/sparsedist-*"))
+
+
+def test_the_files_of_a_killed_process_go_with_the_next_use(tmp_path):
+    program = "import os, sparsedist.embedding.stowing as s; kept = s.stow(b'rows'); os._exit(0)"
+    env = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", program], env=env, check=True)
+    assert len(stowed_files(tmp_path)) == 1
+    with dask.config.set({"temporary-directory": str(tmp_path)}):
+        stow(X)
+    assert not stowed_files(tmp_path)
 
 
 def test_a_stowed_value_spills_as_a_name_and_travels_whole(cluster):
