@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 ROOT = Path(__file__).parents[1]
 CHART = ROOT / "docs" / "speed.svg"
+_GAIN, _LOSS = "#2563a8", "#c2410c"
 _ROW = re.compile(r"^\| (.+?) \| (.+?) \| (([\d.]+)(?:–([\d.]+))?x) \|$", re.MULTILINE)
 
 
@@ -28,24 +29,23 @@ def speed_ups() -> list[SpeedUp]:
 
 
 def draw(rows: list[SpeedUp]) -> Figure:
-    figure = Figure(figsize=(8.6, 0.9 + 0.3 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(9.6, 0.9 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     for place, (_, label, least, most) in enumerate(rows):
-        colour = "#2563a8" if least >= 1 else "#c2410c"
-        axes.barh(place, most - 1, 0.62, 1, color=colour, alpha=0.35)
-        axes.barh(place, least - 1, 0.62, 1, color=colour)
+        axes.barh(place, most - 1, 0.62, 1, color=_GAIN, alpha=0.35)
+        axes.barh(place, least - 1, 0.62, 1, color=_GAIN if least >= 1 else _LOSS)
         axes.text(max(most, 1) * 1.06, place, label, va="center", fontsize=9)
     axes.set_xscale("log")
     ticks = [0.5, 1, 2, 5, 10, 20, 50, 100]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    axes.set_xlim(min(1, *(row.least for row in rows)) * 0.9, 5 * max(row.most for row in rows))
+    axes.set_xlim(min(1, *(row.least for row in rows)) * 0.9, 20 * max(row.most for row in rows))
     axes.set_yticks(range(len(rows)), [row.task for row in rows], fontsize=9)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.axvline(2, color="grey", linewidth=0.8, linestyle=":", zorder=0)
     axes.tick_params(which="both", length=0)
     axes.spines[:].set_visible(False)
-    axes.set_xlabel("Speed-up on the same two cores. Pale: the range over shapes", fontsize=9)
+    axes.set_xlabel("Speed-up on the same two cores. Pale: from the least to the most", fontsize=9)
     return figure
 
 

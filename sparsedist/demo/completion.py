@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
-from sparsedist.arrays import Array
 from sparsedist.demo import RunJob
+from sparsedist.demo.quality import psnr
 from sparsedist.storage import read_zarr, write_zarr
 from sparsedist.storage.outputs import staged
 
@@ -38,9 +38,5 @@ def run(folder: Path, run_job: RunJob) -> str:
     with staged(picture) as staging:
         side_by_side = np.hstack([np.nan_to_num(damaged), restored])
         Image.fromarray(side_by_side.round().astype(np.uint8)).save(staging)
-    psnr = _psnr(restored[missing], photograph[missing])
-    return f"Completion: {_MISSING:.0%} of the pixels filled in at {psnr:.1f} dB; see {picture}"
-
-
-def _psnr(estimate: Array, truth: Array) -> float:
-    return float(10 * np.log10(255**2 / np.mean((estimate - truth) ** 2)))
+    quality = psnr(restored[missing], photograph[missing])
+    return f"Completion: {_MISSING:.0%} of the pixels filled in at {quality:.1f} dB; see {picture}"

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_sample_image
 
-from sparsedist.arrays import Array
 from sparsedist.demo import RunJob
+from sparsedist.demo.quality import psnr
 from sparsedist.ingest.pictures import read_image, write_image
 from sparsedist.storage.files import find_files
 from sparsedist.storage.outputs import staged
@@ -38,9 +38,5 @@ def run(folder: Path, run_job: RunJob) -> str:
         "apply": {"action": "denoise", "input": str(noisy), "output": str(denoised)},
     }
     run_job("dictionary", job)
-    before, after = _psnr(spoilt, original), _psnr(read_image(*find_files(str(denoised))), original)
+    before, after = psnr(spoilt, original), psnr(read_image(*find_files(str(denoised))), original)
     return f"Dictionary: denoised a photograph from {before:.1f} to {after:.1f} dB; see {denoised}"
-
-
-def _psnr(image: Array, original: Array) -> float:
-    return float(10 * np.log10(255**2 / np.mean((image.astype(float) - original) ** 2)))

@@ -139,7 +139,7 @@ def _area(negatives: Array, positives: Array) -> float:
 
 def _block_sums(block: Block, scorer: Scorer) -> _Sums:
     scores, truth, losses = scorer.judge(block)
-    weight = np.ones(len(scores)) if block.weight is None else block.weight
+    weight = block.weights
     if scorer.classes is None:
         predicted, observed = scores[:, 0], truth[:, 0]
         error = weight @ (predicted - observed) ** 2

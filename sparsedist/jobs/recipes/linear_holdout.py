@@ -62,7 +62,7 @@ def unseen(part: Part, share: float, ledger: Sequence[dict[str, Any]]) -> bool:
 
 def compare(new: Any, current: Any, rows: Block) -> Comparison | None:
     """The two models' losses, unless the rows are too few to show that the new one is worse."""
-    weight = _weights(rows)
+    weight = rows.weights
     if np.count_nonzero(weight) < _FEWEST:
         return None
     scorers = [Scorer.of(model, rows) for model in (new, current)]
@@ -85,17 +85,17 @@ def harm_of_a_broken_day(
 
     There the new one's squared error is larger by the mean squared gap between their predictions.
     """
-    if current.state_["distinct"] < _FEWEST_LEARNT or not _weights(rows).any():
+    if current.state_["distinct"] < _FEWEST_LEARNT or not rows.weights.any():
         return None
     if (symptom := _symptom(current, usual_loss, day)) is None:
         return None
     logger.warning("The new rows look broken: %s", symptom)
     known = Scorer.of(current, rows)
     before, after = known.expectations(rows), Scorer.of(new, rows).expectations(rows, known)
-    gap = float(np.average(((after - before) ** 2).sum(axis=1), weights=_weights(rows)))
+    gap = float(np.average(((after - before) ** 2).sum(axis=1), weights=rows.weights))
     error = 2 * usual_loss
     if hasattr(current, "classes_"):
-        error = float(np.average((before * (1 - before)).sum(axis=1), weights=_weights(rows)))
+        error = float(np.average((before * (1 - before)).sum(axis=1), weights=rows.weights))
     return Comparison("expected squared error on rows like the earlier ones", error + gap, error)
 
 
@@ -106,7 +106,3 @@ def _symptom(current: Any, usual_loss: float, day: Evaluation) -> str | None:
     if not hasattr(current, "classes_") and loss > _MOST_LOSS_GROWTH * usual_loss:
         return f"the loss on them is {loss:.3g}, and was {usual_loss:.3g}"
     return None
-
-
-def _weights(rows: Block) -> Array:
-    return np.ones(rows.X.shape[0]) if rows.weight is None else rows.weight
