@@ -9,7 +9,7 @@ from sparsedist.storage.encoding import digest
 from sparsedist.storage.files import SourceFile
 
 # Raise this whenever the same file and options would give other rows than before.
-_READING = 3
+_READING = 4
 
 
 def entry(file: SourceFile) -> dict[str, Any]:

@@ -4,12 +4,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import repeat
 from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
@@ -20,6 +21,7 @@ from sparsedist.ingest.ids import IdMap, keys_of
 from sparsedist.ingest.options import Column, Options, TableOptions
 from sparsedist.ingest.reader import Reader
 from sparsedist.ingest.stored import StoredRows, no_rows, write_texts
+from sparsedist.ingest.streams import shown
 from sparsedist.ingest.tabular import Page, Wanted, read_pages
 from sparsedist.parallel import in_threads
 from sparsedist.storage.datasets import Dataset
@@ -83,12 +85,20 @@ class _Ratings(NamedTuple):
     values: Array
     times: Array | None
     counts: dict[str, int]
+    time_scales: set[str]
 
 
 class RatingsReader(Reader, PairOptions):
     """Rows of user, item, rating and perhaps time. Of a pair's ratings, the latest wins."""
 
     time_format: str | None = None  # as for strptime; needed for dates such as 01/02/2024
+
+    @field_validator("time_format")
+    @classmethod
+    def _has_codes(cls, time_format: str | None) -> str | None:
+        if time_format is not None and "%" not in time_format:
+            raise ValueError("write it with strptime's codes, such as %d/%m/%Y")
+        return time_format
 
     def write(self, files: list[SourceFile], url: str, previous: Dataset | None) -> dict[str, Any]:
         previous = (
@@ -102,11 +112,12 @@ class RatingsReader(Reader, PairOptions):
         n_held = len(held) if held == list(map(ledger.identity, listed[: len(held)])) else 0
         counts = Counter({"skipped_rows": 0, "missing_values": 0, "repeated_pairs": 0})
         with tempfile.TemporaryDirectory(prefix="sparsedist-") as folder:
-            sorter = EntrySorter(folder)
+            sorter, scales = EntrySorter(folder), set()
             if previous and n_held:
+                scales.update(previous.attributes["time_scales"])
                 counts.update({key: previous.attributes["summary"][key] for key in counts})
                 sorter.add(_stored_entries(previous))
-            sorter.add(ahead(self._entries(files[n_held:], users, items, counts)))
+            sorter.add(ahead(self._entries(files[n_held:], users, items, counts, scales)))
             if sorter.n_entries == 0:
                 raise no_rows(files, counts["skipped_rows"])
             steps: tuple[Callable[[], Any], ...] = (
@@ -129,11 +140,17 @@ class RatingsReader(Reader, PairOptions):
             "columns": self.columns.model_dump(exclude_none=True),
             "files": listed,
             "settings": settings,
+            "time_scales": sorted(scales),
             "summary": summary | counts,
         }
 
     def _entries(
-        self, files: list[SourceFile], users: IdMap, items: IdMap, counts: Counter[str]
+        self,
+        files: list[SourceFile],
+        users: IdMap,
+        items: IdMap,
+        counts: Counter[str],
+        scales: set[str],
     ) -> Iterator[Array]:
         row, column, value, time = self.columns.model_dump().values()
         wanted = Wanted(
@@ -141,9 +158,15 @@ class RatingsReader(Reader, PairOptions):
             numbers=[value],
             implied=_USUAL_NAMES if [row, column, value] == _USUAL_NAMES else (),
         )
-        pages = chain_ahead(read_pages(file, self, wanted) for file in files)
-        for each in in_threads(self._convert, pages):
+        pages = chain_ahead(zip(repeat(file), read_pages(file, self, wanted)) for file in files)
+        for file, each in in_threads(lambda page: (page[0], self._convert(page[1])), pages):
             counts.update(each.counts)
+            scales |= each.time_scales
+            if len(scales) > 1:
+                raise InputError(
+                    f"{shown(file)}: with it, column {time!r} has both dates and numbers that are "
+                    "not seconds since 1970, so the latest rating is unknown: spell times one way"
+                )
             rows, columns = users.number(*each.users), items.number(*each.items)
             yield pack(rows, columns, each.values, each.times)
 
@@ -151,18 +174,20 @@ class RatingsReader(Reader, PairOptions):
         page, names = load(), self.columns
         users, items = (page.ids(name, or_integers=True) for name in (names.row, names.column))
         values = page.numbers(names.value, np.float32)
-        times = None if names.time is None else page.seconds(names.time, self.time_format)
+        times = None if names.time is None else page.times(names.time, self.time_format)
         gaps = np.isnan(values)
         if not self.missing:
             page.reject(gaps, names.value, "is not a rating (if it marks a gap, set `missing`)")
         keep = ~gaps
         if (good := page.good_rows()) is not None:
             keep, gaps = keep & good, gaps & good
+        seconds, scales = (times.seconds, times.scales(keep)) if times else (None, set())
         if not keep.all():
             users, items, values = users.filter(keep), items.filter(keep), values[keep]
-            times = None if times is None else times[keep]
+            seconds = None if seconds is None else seconds[keep]
         counts = {"skipped_rows": page.skipped, "missing_values": int(np.count_nonzero(gaps))}
-        return _Ratings((users, keys_of(users)), (items, keys_of(items)), values, times, counts)
+        ids = (users, keys_of(users)), (items, keys_of(items))
+        return _Ratings(*ids, values, seconds, counts, scales)
 
     def _write_matrix(self, sorter: EntrySorter, url: str, n_users: int, n_items: int) -> int:
         n_ratings = 0

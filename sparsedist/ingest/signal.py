@@ -118,7 +118,7 @@ class SignalReader(Reader, TableOptions):
             if len(header.names) > 1:
                 raise InputError(
                     f"{shown(file)} has {len(header.names)} columns, {header.names[:20]}: "
-                    "choose one with `columns: {value: ...}`"
+                    "choose one with `columns: {value: ...}`, or for decimal commas set `decimal`"
                 )
             name = header.names[0]
 

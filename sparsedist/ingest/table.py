@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -97,12 +98,21 @@ class TableReader(Reader, TableOptions):
             if (header := read_header(file, self, named)) is None:
                 continue
             header.locate(named)
+            if not columns.features:
+                self._require_ignored(files, header, named)
             numeric = columns.numeric if columns.features else self._the_rest(header, file, before)
             wanted = Wanted([*columns.hashed, *columns.others], numeric)
             if page := peek(file, self, wanted):
                 features = self._features(page, numeric, header, before)
                 return features, _numeric_names(features, header)
         raise no_rows(files)
+
+    def _require_ignored(self, files: list[SourceFile], first: Header, named: Wanted) -> None:
+        """A misspelt name would leave its column among the features. One file with it is enough."""
+        for name in self.columns.ignore:
+            headers = chain([first], (read_header(file, self, named) for file in files))
+            if all(header is None or header.find(name) is None for header in headers):
+                first.locate(Wanted([name]))  # names the columns that there are
 
     def _would_round(
         self, features: TableFeatures, files: list[SourceFile], previous: Dataset | None

@@ -76,8 +76,9 @@ class Header:
     def _advice(self) -> str:
         if not self.is_named:
             return (
-                f"It has {len(self.names)} columns and seems to have no header: give `columns` as "
-                "positions from 0, or the names as `header: [...]`, or set `separator`"
+                f"It has {len(self.names)} columns and seems to have no header. If it has one, "
+                "give its names in `columns`. If not, give `columns` as positions from 0, or the "
+                "names as `header: [...]`. Or set `separator`"
             )
         names = ", ".join(repr(name)[:40] for name in self.names[:20])
         return (

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import Column, TableOptions
+from sparsedist.ingest.tabular import decimals
 from sparsedist.ingest.tabular.cells import GAPS, is_number
 from sparsedist.ingest.tabular.header import Header, Wanted, plain
 
@@ -25,6 +26,9 @@ _SEPARATORS = ("\t", ";", "|", "::", ",", " ")
 _SAMPLE_ROWS = 100
 _SAMPLE_CELLS = 2000
 _SAMPLE_BYTES = 2**20
+# A slip of the finger, or a spreadsheet's error.
+_SPOILT_NUMBER = re.compile(r"[-+]?\d*[.,]\d+\S|#[A-Z/0]+[!?]")
+_DIGIT = re.compile(r"\d")
 
 
 class Layout(NamedTuple):
@@ -34,6 +38,7 @@ class Layout(NamedTuple):
     n_lines: int  # above the first row
     decimal: str
     padded: bool  # whether a space follows each separator
+    doubts_points: bool  # whether nothing so far shows that points mark decimals
 
 
 class _Record(NamedTuple):
@@ -49,6 +54,8 @@ def find_layout(top: bytes, options: TableOptions, wanted: Wanted, place: str) -
     names = {plain(name) for name in wanted.required_names if may_be_named}
     # A file of one column has no separator, and is read as if it had tabs.
     present = [each for each in _SEPARATORS if each[0] in sample or (each, len(names)) == ("\t", 1)]
+    if "," in (options.decimal, options.thousands) and decimals.commas_are_inside_numbers(lines):
+        present = [each for each in present if each != ","]
     separators = [options.separator] if options.separator else present
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\r?', lines[0])):
         separators, lines[0] = [options.separator or hint[1]], ""
@@ -57,6 +64,8 @@ def find_layout(top: bytes, options: TableOptions, wanted: Wanted, place: str) -
         return None
     if (width := _usual_width(records)) > MAX_COLUMNS:
         raise InputError(f"{place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
+    if separator == " " and not options.separator and len(wanted.implied) == 1:
+        _refuse_ids_with_spaces(records, at, place)
     if at is None:
         at = _header_by_content(records, options, place) if may_be_named else None
     rows = records[at + 1 :] if at is not None else _without_comments(records)
@@ -77,14 +86,20 @@ def find_layout(top: bytes, options: TableOptions, wanted: Wanted, place: str) -
         given = list(range(used))
         if wanted.implied and (options.header is False or used == 1 or _numeric_columns(rows)):
             given[: len(wanted.implied)] = wanted.implied[:used]
+            _refuse_doubtful_order(rows, wanted, options, place)
     elif used > len(given) or width < len(given):
         width = len(given)  # so the rows that differ from the header are the bad ones
     first_row = lines[rows[0].end - 1] if rows else ""
     padded = separator != " " and f"{separator} " in first_row
-    if separator in ";\t" and not (options.decimal or options.thousands):
-        _refuse_grouping_points(rows, place)
-    decimal = options.decimal or ("," if options.thousands == "." else _decimal(rows))
-    return Layout(separator, Header(given, place), width, n_lines, decimal, padded)
+    stated = options.decimal or ("," if options.thousands == "." else None)
+    decimal = stated or decimals.decimal_mark(cell for each in rows for cell in each.cells)
+    header = Header(given, place)
+    doubts = separator != "," and decimal == "." and not (options.decimal or options.thousands)
+    if doubts:
+        places = (at for at in map(header.find, wanted.numbers) if at is not None)
+        columns = ([each.cells[at] for each in rows if at < len(each.cells)] for at in places)
+        doubts = not decimals.proves_decimal_points(columns, separator, place)
+    return Layout(separator, header, width, n_lines, decimal, padded, doubts)
 
 
 def _split(
@@ -146,15 +161,52 @@ def _header_by_content(records: list[_Record], options: TableOptions, place: str
         if words and len(cells) == len(numeric):
             above.append(at)
     if above:
-        return max(above, key=lambda at: _fullness(records[at], width))
+        best = max(above, key=lambda at: _fullness(records[at], width))
+        if not options.header and all(map(_SPOILT_NUMBER.fullmatch, measures(records[best]))):
+            raise _header_or_row(records[best], place)
+        return best
     if options.header:
         return records.index((_without_comments(records) or records)[0])
     if _counts_up([measures(each) for each in records]):
-        raise InputError(
-            f"{place}, line {records[0].end} could be a header or a row: set `header` to true or "
-            "false"
-        )
+        raise _header_or_row(records[0], place)
     return None
+
+
+def _header_or_row(record: _Record, place: str) -> InputError:
+    return InputError(
+        f"{place}, line {record.end} could be a header or a row: set `header` to true or false"
+    )
+
+
+def _refuse_ids_with_spaces(records: list[_Record], header_at: int | None, place: str) -> None:
+    """For a file of which one column of ids is wanted, and which only spaces could separate."""
+    if header_at is None or any(map(is_number, records[header_at].cells)):
+        raise InputError(
+            f"{place}, line {records[0].end} could be one id with spaces or several columns: set "
+            "`separator` to tab for the first, or to space"
+        )
+
+
+def _refuse_doubtful_order(
+    rows: list[_Record], wanted: Wanted, options: TableOptions, place: str
+) -> None:
+    """For a file without the wanted names, whose first columns are about to be taken for them."""
+    if not set(wanted.implied) <= set(wanted.required_names):
+        return
+    first, *others = cells = [each.cells[0] for each in rows]
+    has_more = _usual_width(rows) > len(wanted.implied)
+    if has_more and len(cells) > 2 and cells == list(map(str, range(len(cells)))):
+        raise InputError(
+            f"{place} has no header, and its first column may be row numbers: give `columns` as "
+            "positions from 0"
+        )
+    if options.header is None and len(wanted.implied) == 1 and not _DIGIT.search(first):
+        is_like_a_name = str(plain(wanted.implied[0])) in str(plain(first)) or plain(first) == "id"
+        if is_like_a_name or (others and all(map(_DIGIT.search, others))):
+            raise InputError(
+                f"{place}, line {rows[0].end} could be a header or an id: name {first!r} in "
+                "`columns`, or set `header: false`"
+            )
 
 
 def _fullness(record: _Record, width: int) -> tuple[int, bool]:
@@ -205,25 +257,3 @@ def _names(cells: list[str]) -> list[Column]:
 def _length(cells: list[str]) -> int:
     """Without the empty cells at the end."""
     return len(cells) if cells[-1] else max(at for at, cell in enumerate(cells, 1) if cell)
-
-
-def _refuse_grouping_points(rows: list[_Record], place: str) -> None:
-    """980 beside 1.234 is how half of Europe writes thousands, unless a 0.5 says otherwise."""
-    dotted = (cell for each in rows for cell in each.cells if "." in cell and is_number(cell))
-    if not all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
-        return
-    for column in zip(*(each.cells for each in rows), strict=False):
-        grouped = [cell for cell in column if "." in cell and is_number(cell)]
-        if grouped and any(cell.isdigit() and len(cell) < 4 for cell in column):
-            raise InputError(
-                f"{place}: the point in {grouped[0]} may mark decimals or thousands: set `decimal` "
-                "or `thousands` to '.'"
-            )
-
-
-def _decimal(rows: list[_Record]) -> str:
-    """A comma only if some number proves it, as 1,234 does not, and none has a decimal point."""
-    cells = "\n".join("\n".join(each.cells) for each in rows)
-    proof = r"(?m)^[-+]?(\d+{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}){0}\d+)([eE][-+]?\d+)?$"
-    has_comma = "," in cells and re.search(proof.format(","), cells)
-    return "," if has_comma and not re.search(proof.format(r"\."), cells) else "."

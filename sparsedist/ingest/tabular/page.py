@@ -14,9 +14,11 @@ from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.strings import is_empty
 from sparsedist.ingest.tabular import cells
 from sparsedist.ingest.tabular.columns import Columns
-from sparsedist.ingest.tabular.times import to_seconds
+from sparsedist.ingest.tabular.times import Times, to_times
 from sparsedist.ingest.transpose import transposed
 
+# A totals row, and the averages or notes below it.
+FOOTER_ROWS = 4
 _TEXT_TYPES = pa.string(), pa.large_string()
 _GAP = pa.array([""])
 
@@ -30,11 +32,11 @@ class Page:
         options: TableOptions,
         place: Callable[[int], str],
         skipped: int = 0,
-        last_line: Sequence[str] = (),
+        footer: Sequence[str] = (),
     ) -> None:
         self.columns, self.options, self.place, self.skipped = columns, options, place, skipped
         self.n_rows = columns.n_rows
-        self._last_line = last_line
+        self._footer = footer
         self._bad = np.zeros(self.n_rows, bool)
         self._faults: list[tuple[int, str]] = []
         self._advice: dict[Column, str | None] = {}
@@ -93,10 +95,11 @@ class Page:
         self.reject(is_empty(text), name, "is not an id")
         return text
 
-    def last_cells(self) -> list[str]:
-        """The text in the last row and, for a line of a file, in its unwanted columns too."""
+    def footer_cells(self) -> list[str]:
+        """The text in the last few rows and, for lines of a file, in their unwanted columns too."""
         texts = (each for each in self.columns.values() if each.type in _TEXT_TYPES)
-        return [*self._last_line, *(each[-1].as_py() or "" for each in texts)]
+        last = (cell or "" for each in texts for cell in each[-FOOTER_ROWS:].to_pylist())
+        return [*self._footer, *last]
 
     def is_marked(self, text: Any, also: Sequence[str] = ()) -> Array:
         """Which cells are among the job's `missing` values, or `also`."""
@@ -106,13 +109,13 @@ class Page:
         found = pc.is_in(text, pa.array([*marks, *also], pa.string()))
         return np.asarray(found.to_numpy(zero_copy_only=False))
 
-    def seconds(self, name: Column, time_format: str | None) -> Array:
-        seconds = to_seconds(self.columns[name], time_format)
+    def times(self, name: Column, time_format: str | None) -> Times:
+        times = to_times(self.columns[name], time_format)
         complaint = "is not a time that can be read in only one way (set `time_format`)"
         self.reject(
-            ~np.isfinite(seconds), name, f"is not {time_format}" if time_format else complaint
+            ~np.isfinite(times.seconds), name, f"is not {time_format}" if time_format else complaint
         )
-        return seconds
+        return times
 
     def numbers(self, name: Column, dtype: Any = np.float64, advice: str | None = None) -> Array:
         """A column of single numbers (n,), with NaN for gaps. `advice` is for a cell with text."""

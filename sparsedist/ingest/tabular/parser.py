@@ -14,11 +14,11 @@ from sparsedist.errors import InputError
 from sparsedist.ingest.options import TableOptions
 from sparsedist.ingest.streams import Lines, refuse_encoding
 from sparsedist.ingest.strings import is_empty
-from sparsedist.ingest.tabular import cells
+from sparsedist.ingest.tabular import cells, decimals
 from sparsedist.ingest.tabular.columns import Columns
 from sparsedist.ingest.tabular.header import Wanted
 from sparsedist.ingest.tabular.layout import Layout
-from sparsedist.ingest.tabular.page import Page
+from sparsedist.ingest.tabular.page import FOOTER_ROWS, Page
 from sparsedist.ingest.tabular.repeats import RepeatedHeaders
 
 _TAIL_BYTES = 2**16
@@ -44,6 +44,8 @@ class Parser:
         self._types = {str(at): pa.string() if at in texts else pa.float64() for at in read}
         order = {at: place for place, at in enumerate(read)}
         self._positions = {column: order[at] for column, at in found.items()}
+        numbers = (found[name] for name in wanted.numbers if name in found)
+        self._doubted = list(map(str, numbers)) if layout.doubts_points else []
         self._gaps = cells.GAPS + [each for each in options.missing if isinstance(each, str)]
 
     def page(self, block: Lines, strays: list[int]) -> Page:
@@ -63,7 +65,8 @@ class Parser:
                     decimal_point=self._options.decimal,
                 ),
             )
-            if not (_all_blank(table).any() or len(self._repeats.suspects(table))):
+            is_odd = _all_blank(table).any() or len(self._repeats.suspects(table))
+            if not (is_odd or any(_may_be_grouped(table[field]) for field in self._doubted)):
                 # Line numbers cost a second reading, so they wait until a row is found to be bad.
                 return self._page(
                     block, table, lambda row: self._read_as_text(block)[1][row], len(strays)
@@ -72,11 +75,13 @@ class Parser:
         for field in () if block.text.isascii() else self._types:
             if pc.any(pc.match_substring(table[field], "\ufffd")).as_py():
                 refuse_encoding(self._name, block)
+        doubted = (cells.to_text(table[field]).unique().to_pylist() for field in self._doubted)
+        decimals.proves_decimal_points(doubted, self._separator, self._name)
         if misfits:
             line, n_fields = misfits[0]
             reason = (
                 f"expected {len(self._fields)} fields and found {n_fields} "
-                "(check `separator`, and `skip_rows` for a title)"
+                "(check `separator`, `decimal` for decimal commas, and `skip_rows` for a title)"
             )
             self._options.report_bad(len(misfits), self._place(line), reason)
         if repeats := self._repeats.find(table):
@@ -99,7 +104,10 @@ class Parser:
     def _page(self, block: Lines, table: Any, line_of: Callable[[int], int], skipped: int) -> Page:
         columns = Columns(table, self._positions)
         tail = block.text[-_TAIL_BYTES:].decode(errors="replace")
-        last = tail.rstrip(f' \t\r\n"{self._separator}').rpartition("\n")[2].split(self._separator)
+        blank = f' \t\r\n"{self._separator}'
+        lines = tail.rstrip(blank).rsplit("\n", 2 * FOOTER_ROWS)
+        filled = [line for line in lines if line.strip(blank)][-FOOTER_ROWS:]
+        last = [cell for line in filled for cell in line.split(self._separator)]
         return Page(columns, self._options, lambda row: self._place(line_of(row)), skipped, last)
 
     def _place(self, line: int) -> str:
@@ -152,6 +160,15 @@ class Parser:
             for row in np.flatnonzero(~filled):
                 filled[row] = b'"' in texts[min(lines[fits][row] - block.first, len(texts) - 1)]
         return table.filter(filled), lines[fits][filled], misfits
+
+
+def _may_be_grouped(column: Any) -> bool:
+    """Whether the column has fractions, and all of the size of 1.234."""
+    if column.type == pa.string():
+        return False
+    sizes = np.abs(column.to_numpy(zero_copy_only=False))
+    sizes = sizes[sizes > np.floor(sizes)]
+    return bool(len(sizes) and sizes.min() > 1 and sizes.max() < 1000)
 
 
 def _all_blank(table: Any) -> Array:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from sparsedist.arrays import Array
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import Column
-from sparsedist.ingest.tabular.page import Page
+from sparsedist.ingest.tabular.page import FOOTER_ROWS, Page
 
 Load = Callable[[], Page]
 
@@ -26,9 +27,10 @@ _TAIL_ROWS = 1000
 def refusing_totals(
     pages: Iterable[Load], again: Callable[[], Iterable[Load]], numbers: Sequence[Column]
 ) -> Iterator[Load]:
-    """A file's `pages`, with the last row marked bad if it adds up the columns of `numbers`.
+    """A file's `pages`, with a last row that adds up the columns of `numbers` marked bad.
 
-    A long file is read `again` for its sums, but only if its last row has a title or stands out.
+    With a title it may have a few rows below it, which are bad too. A long file is read `again`
+    for its sums, but only if its end has a title or stands out.
     """
     last, n_before = None, 0
     for load in pages:
@@ -48,23 +50,33 @@ def _checked(
     if not (names and page.n_rows and page.options.check_totals):
         return page
     with suppress(InputError):  # whoever asks for such a column reports it
-        is_titled = any(map(_TITLE.match, page.last_cells()))
+        is_titled = any(map(_TITLE.match, page.footer_cells()))
         if n_before and not is_titled:
             tail = np.abs(_values(page, names, max(0, page.n_rows - _TAIL_ROWS)))
             if not _mostly(tail[-1] > 1.5 * tail[:-1].max(axis=0, initial=0), tail[-1]):
                 return page
         values = _values(page, names)
-        above, last = values[:-1], values[-1]
         earlier = sum(_tally(_values(each(), names)) for each in islice(again(), n_before))
-        sums, n_terms = earlier + _tally(above)
-        equal = np.isclose(sums, last, rtol=_TOLERANCE, atol=0) & (last != 0) & (n_terms >= 2)
-        evidence = (_evidence(last[at], above[:, at], n_terms[at]) for at in np.flatnonzero(equal))
-        if equal.any() and (is_titled or (_mostly(equal, last) and sum(evidence) >= _ENOUGH)):
-            complaint = (
-                "is the sum of those above: a row of sums (if not, set `check_totals: false`)"
-            )
-            page.reject(np.arange(page.n_rows) == len(above), names[equal.argmax()], complaint)
+        for row in range(max(0, page.n_rows - (FOOTER_ROWS if is_titled else 1)), page.n_rows):
+            if (
+                column := _summed_column(values[row], values[:row], earlier, is_titled)
+            ) is not None:
+                complaint = (
+                    "is the sum of those above: a row of sums (if not, set `check_totals: false`)"
+                )
+                page.reject(np.arange(page.n_rows) >= row, names[column], complaint)
+                break
     return page
+
+
+def _summed_column(row: Array, above: Array, earlier: Any, is_titled: bool) -> int | None:
+    """If `row` is a row of sums, a column that shows it. `earlier` tallies the pages before."""
+    sums, n_terms = earlier + _tally(above)
+    equal = np.isclose(sums, row, rtol=_TOLERANCE, atol=0) & (row != 0) & (n_terms >= 2)
+    evidence = (_evidence(row[at], above[:, at], n_terms[at]) for at in np.flatnonzero(equal))
+    if equal.any() and (is_titled or (_mostly(equal, row) and sum(evidence) >= _ENOUGH)):
+        return int(equal.argmax())
+    return None
 
 
 def _evidence(total: float, above: Array, n_terms: float) -> float:
