@@ -14,6 +14,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from sparsedist.errors import InputError
 from sparsedist.ingest.options import Column, TableOptions
 from sparsedist.ingest.tabular import decimals
@@ -95,11 +97,20 @@ def find_layout(top: bytes, options: TableOptions, wanted: Wanted, place: str) -
     decimal = stated or decimals.decimal_mark(cell for each in rows for cell in each.cells)
     header = Header(given, place)
     doubts = separator != "," and decimal == "." and not (options.decimal or options.thousands)
-    if doubts:
-        places = (at for at in map(header.find, wanted.numbers) if at is not None)
-        columns = ([each.cells[at] for each in rows if at < len(each.cells)] for at in places)
-        doubts = not decimals.proves_decimal_points(columns, separator, place)
+    doubts = doubts and _leaves_points_open(rows, header, wanted, separator, place)
     return Layout(separator, header, width, n_lines, decimal, padded, doubts)
+
+
+def _leaves_points_open(
+    rows: list[_Record], header: Header, wanted: Wanted, separator: str, place: str
+) -> bool:
+    """Whether the wanted numbers of the rows further down must show what their points mean."""
+    if not (places := [at for at in map(header.find, wanted.numbers) if at is not None]):
+        return False
+    texts = [each.cells[at] if at < len(each.cells) else "" for at in places for each in rows]
+    cells = pa.array(texts, pa.string())
+    decimals.refuse_grouping_points(cells, len(places), separator, place)
+    return not decimals.proves_decimal_points(cells)
 
 
 def _split(

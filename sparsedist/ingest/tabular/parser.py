@@ -65,8 +65,11 @@ class Parser:
                     decimal_point=self._options.decimal,
                 ),
             )
-            is_odd = _all_blank(table).any() or len(self._repeats.suspects(table))
-            if not (is_odd or any(_may_be_grouped(table[field]) for field in self._doubted)):
+            if not (_all_blank(table).any() or len(self._repeats.suspects(table))):
+                if any(_may_be_grouped(table[field]) for field in self._doubted):
+                    as_text = dict.fromkeys(self._doubted, pa.string())
+                    only = csv.ConvertOptions(column_types=as_text, include_columns=list(as_text))
+                    self._check_points(self._read(block.text, only))
                 # Line numbers cost a second reading, so they wait until a row is found to be bad.
                 return self._page(
                     block, table, lambda row: self._read_as_text(block)[1][row], len(strays)
@@ -75,8 +78,7 @@ class Parser:
         for field in () if block.text.isascii() else self._types:
             if pc.any(pc.match_substring(table[field], "\ufffd")).as_py():
                 refuse_encoding(self._name, block)
-        doubted = (cells.to_text(table[field]).unique().to_pylist() for field in self._doubted)
-        decimals.proves_decimal_points(doubted, self._separator, self._name)
+        self._check_points(table)
         if misfits:
             line, n_fields = misfits[0]
             reason = (
@@ -100,6 +102,11 @@ class Parser:
             table, lines = table.take(kept), lines[kept]
         table = table.select(list(self._types))
         return self._page(block, table, lines.item, len(strays) + len(misfits) + len(repeats))
+
+    def _check_points(self, table: Any) -> None:
+        if self._doubted:
+            text = cells.to_text(pa.concat_arrays([table[field] for field in self._doubted]))
+            decimals.refuse_grouping_points(text, len(self._doubted), self._separator, self._name)
 
     def _page(self, block: Lines, table: Any, line_of: Callable[[int], int], skipped: int) -> Page:
         columns = Columns(table, self._positions)

@@ -58,9 +58,8 @@ def _checked(
         values = _values(page, names)
         earlier = sum(_tally(_values(each(), names)) for each in islice(again(), n_before))
         for row in range(max(0, page.n_rows - (FOOTER_ROWS if is_titled else 1)), page.n_rows):
-            if (
-                column := _summed_column(values[row], values[:row], earlier, is_titled)
-            ) is not None:
+            column = _summed_column(values[row], values[:row], earlier, is_titled)
+            if column is not None:
                 complaint = (
                     "is the sum of those above: a row of sums (if not, set `check_totals: false`)"
                 )
