@@ -7,6 +7,7 @@ import numpy as np
 import sparsedist as sd
 from benchmarks.dictionary.data import ar1, ecg, image
 from benchmarks.harness import Timing, best_of, show
+from sparsedist.demo.quality import psnr
 from tests.dictionary.oracles import planted, recovered
 
 # K-SVD at σ = 25, from Romano and Elad (ICASSP 2015), Table 1.
@@ -27,9 +28,8 @@ def _denoise(name: str, sigma: float | None) -> Timing:
     original = image(name).astype(float)
     noisy = original + np.random.default_rng(0).normal(0, 25, original.shape)
     seconds, clean = best_of(2, partial(sd.denoise, noisy, sigma=sigma, random_state=0))
-    psnr = 10 * np.log10(255**2 / np.mean((clean - original) ** 2))
     label = f"{name}, σ {'given' if sigma else 'estimated'}"
-    return Timing(label, seconds, f"{psnr:.2f} dB; K-SVD {_PUBLISHED[name]:.2f}")
+    return Timing(label, seconds, f"{psnr(clean, original):.2f} dB; K-SVD {_PUBLISHED[name]:.2f}")
 
 
 def _recover(method: str) -> Timing:

@@ -114,7 +114,7 @@ def _places(columns: Array) -> Array:
 
 def _block_moments(block: Block, model: tuple[Array, int]) -> Moments:
     places, n_columns = model
-    weights = np.require(block.weights, requirements="W")
+    weights = np.require(block.weights, requirements="W")  # so each kernel compiles once
     if isinstance(block.X, Csr):
         sums = np.zeros((n_columns, 4))
         _sum_sparse(block.X.data, block.X.indices, block.X.indptr, weights, places, sums)

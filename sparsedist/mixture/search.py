@@ -79,6 +79,25 @@ class Search:
             return starts.from_groups(gather, centres, form, floor)
         if n_given == len(given):
             return Mixture(*map(np.asarray, given))
+        sample, candidates = self._candidates(size, given, attempt)
+        if len(candidates) == 1 and (n_given or len(sample.X) == rows.n_rows):
+            return candidates[0]
+        cost = expectation.seconds_per_entry(size, rows.n_features, form)
+        with open_rows(
+            sample.X, expectation.ACCEPTS, seconds_per_entry=cost, weight=sample.weight
+        ) as sampled_rows:
+            judge = self.solver._replace(rows=sampled_rows)
+            if not n_given:
+                names = "EM on a sample", "EM on a sample, from its far rows"
+                candidates = list(map(judge.rehearse, names, candidates))
+            # Scattered far rows would each take a component that the clusters need more.
+            return max(candidates, key=judge.log_likelihood) if candidates[1:] else candidates[0]
+
+    def _candidates(
+        self, size: int, given: starts.Given, attempt: int
+    ) -> tuple[Block, list[Mixture]]:
+        """The sample with any far rows that it missed, a start without them, and one with."""
+        rows = self.solver.rows
         rng = self.solver.loop.rng("start", size, attempt)
         sample = self.sample.block
         if given.means is None:
@@ -92,18 +111,7 @@ class Search:
             if n_strays:
                 centres = starts.choose_centres(sample, size, self.method, rng, n_strays)
                 candidates.append(self._from_centres(sample, centres, given, rng))
-        if len(candidates) == 1 and (n_given or len(sample.X) == rows.n_rows):
-            return candidates[0]
-        cost = expectation.seconds_per_entry(size, rows.n_features, form)
-        with open_rows(
-            sample.X, expectation.ACCEPTS, seconds_per_entry=cost, weight=sample.weight
-        ) as sampled_rows:
-            judge = self.solver._replace(rows=sampled_rows)
-            if not n_given:
-                names = "EM on a sample", "EM on a sample, from its far rows"
-                candidates = list(map(judge.rehearse, names, candidates))
-            # Scattered far rows would each take a component that the clusters need more.
-            return max(candidates, key=judge.log_likelihood) if candidates[1:] else candidates[0]
+        return sample, candidates
 
     def _from_centres(
         self, sample: Block, centres: Array, given: starts.Given, rng: np.random.Generator

@@ -83,7 +83,8 @@ def test_parts_on_disk_give_the_same_model_and_leave_no_file(monkeypatch, tmp_pa
 
 
 def stowed_files(folder):
-    return list(folder.glob("*/*/sparsedist-*"))
+    """Every file but the locks of Dask's scratch space."""
+    return [each for each in folder.rglob("*") if each.is_file() and "lock" not in each.suffix]
 
 
 def test_the_files_of_a_killed_process_go_with_the_next_use(tmp_path):
