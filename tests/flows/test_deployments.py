@@ -73,6 +73,8 @@ def test_a_backfilled_run_goes_from_s3_to_s3_and_keeps_its_secrets(prefect, jobs
     shown = artifacts(prefect, run)
     assert shown["progress"]["data"] == 100
     assert "| components | 3 |" in shown["markdown"]["data"]
+    # Prefect sends logs in batches, and does not wait for the last before it completes the run.
+    prefect.wait_for(lambda: "train: version 1" in str(prefect.post("logs/filter")), seconds=60)
     logs = prefect.post("logs/filter")
     assert any("train: version 1" in line["message"] for line in logs)
     told = json.dumps([shown, logs, prefect.api.get(f"flow_runs/{run}").json()]).encode()
