@@ -28,6 +28,13 @@ def test_a_point_that_may_mark_thousands_needs_an_option(ingest, save, content):
     assert 1.234 in ingest("table", save(content), decimal=".", **options).X
 
 
+def test_a_round_thousand_far_down_a_file_needs_an_option_too(ingest, save):
+    path = save("a\tn\n" + "7\t980\n" * 150 + "8\t2.000\n")
+    with pytest.raises(InputError, match=r"2\.000 may mark decimals or thousands"):
+        ingest("table", path)
+    assert ingest("table", path, thousands=".").X[-1].tolist() == [8, 2000]
+
+
 def test_points_are_not_doubted_in_ids_or_beside_a_plain_fraction(ingest, save):
     ratings = ingest("ratings", save("user\titem\trating\na\t1.234\t4\nb\t980\t5\n"))
     assert ratings.column_ids.tolist() == ["1.234", "980"]

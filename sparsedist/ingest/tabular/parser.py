@@ -66,7 +66,7 @@ class Parser:
                 ),
             )
             if not (_all_blank(table).any() or len(self._repeats.suspects(table))):
-                if any(_may_be_grouped(table[field]) for field in self._doubted):
+                if self._doubted and b"." in block.text:
                     as_text = dict.fromkeys(self._doubted, pa.string())
                     only = csv.ConvertOptions(column_types=as_text, include_columns=list(as_text))
                     self._check_points(self._read(block.text, only))
@@ -167,15 +167,6 @@ class Parser:
             for row in np.flatnonzero(~filled):
                 filled[row] = b'"' in texts[min(lines[fits][row] - block.first, len(texts) - 1)]
         return table.filter(filled), lines[fits][filled], misfits
-
-
-def _may_be_grouped(column: Any) -> bool:
-    """Whether the column has fractions, and all of the size of 1.234."""
-    if column.type == pa.string():
-        return False
-    sizes = np.abs(column.to_numpy(zero_copy_only=False))
-    sizes = sizes[sizes > np.floor(sizes)]
-    return bool(len(sizes) and sizes.min() > 1 and sizes.max() < 1000)
 
 
 def _all_blank(table: Any) -> Array:
